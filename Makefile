@@ -1,5 +1,4 @@
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
-export JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION := 1
 export NODE_NO_WARNINGS := 1
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -12,7 +12,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ.setdefault("CDK_VALIDATION", "false")  # CDK's own template validator takes 5 s to load in each process.
-os.environ.setdefault("JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION", "1")
 
 ROOT = Path(__file__).parent
 

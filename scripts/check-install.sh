@@ -1,13 +1,11 @@
 #!/bin/sh
 # Installs sagekeel as a user would, outside the checkout, and runs a new CDK project with it.
-# Usage: check-install.sh [wheel|git PYTHON]   PYTHON is a version or a path. By default: both ways, on 3.11 and 3.13.
+# Usage: check-install.sh [wheel|git PYTHON]   PYTHON is a version or a path. By default: both ways, on 3.15.
 # The git install takes the last commit.
 set -eu
 
 if [ $# = 0 ]; then
-  for python in 3.11 3.13; do
-    for way in wheel git; do "$0" "$way" "$python"; done
-  done
+  for way in wheel git; do "$0" "$way" 3.15; done
   exit
 fi
 

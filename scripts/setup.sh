@@ -133,8 +133,10 @@ EOF
   done
 }
 
-have python3 || fail "install Python 3.11 or later, then run make again"
-have node || fail "install Node 20 or later, then run make again"
+python3 -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2> /dev/null ||
+  fail "install Python 3.15 or later as python3, then run make again"
+node -e 'process.exit(parseInt(process.versions.node) >= 26 ? 0 : 1)' 2> /dev/null ||
+  fail "install Node 26 or later, then run make again"
 system_packages
 python_packages
 cdk_cli
