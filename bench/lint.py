@@ -28,7 +28,7 @@ def main() -> None:
         for steps in (50, 500):
             path = write_definition(Path(scratch), steps)
             cases[f"sagekeel lint, {steps} steps"] = partial(
-                _run, sys.executable, "-m", "sagekeel_harness", "lint", path
+                _run, sys.executable, "-m", "sagekeel_cli", "lint", path
             )
         interleaved(cases, 1)  # Each side compiles its bytecode.
         times = interleaved(cases, ROUNDS)

@@ -22,7 +22,7 @@ def row(slots: int, sigma: float) -> list[object]:
     mu = math.log(SERVICE) - sigma**2 / 2
     with ScriptedModel(lambda _: Reply(latency=draw.lognormvariate(mu, sigma)), slots=slots) as model:
         began = time.monotonic()
-        command = [sys.executable, "-m", "sagekeel_harness", "size", model.url, f"--latency={GOAL}", "--format=json"]
+        command = [sys.executable, "-m", "sagekeel_cli", "size", model.url, f"--latency={GOAL}", "--format=json"]
         result = json.loads(subprocess.check_output(command))
         took = time.monotonic() - began
     limits, check = result["limits"], result["check"]

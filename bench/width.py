@@ -84,7 +84,7 @@ def _row(name: str, unit: str, usual: int, measure: Measure) -> list[str]:
 
 def _command(*arguments: object) -> tuple[float, float]:
     start = time.perf_counter()
-    _, megabytes = _python("sagekeel_harness", *arguments)
+    _, megabytes = _python("sagekeel_cli", *arguments)
     return time.perf_counter() - start, megabytes
 
 

@@ -82,7 +82,7 @@ def account():
 
 @pytest.fixture(scope="session")
 def sagekeel():
-    return [sys.executable, "-m", "sagekeel_harness"]
+    return [sys.executable, "-m", "sagekeel_cli"]
 
 
 @pytest.fixture(scope="session")

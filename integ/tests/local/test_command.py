@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from sagekeel_harness.cli import main
+from sagekeel_cli import main
 
 COUNT_SIGNALS = """
 import signal, sys

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from sagekeel import ExceptionType, RetryPolicy
-from sagekeel_harness.cli import main
+from sagekeel_cli import main
 
 CAPACITY = [ExceptionType.CAPACITY_ERROR]
 FRAGMENT = {

@@ -16,7 +16,7 @@ from sagekeel_harness.pods import Call, wait_until
 from sagekeel_harness.pods.sockets import reserved_port
 from sagekeel_nginx import CONTEXT, SETTINGS, native_nginx_problem
 
-COMMAND = [sys.executable, "-m", "sagekeel_harness", "sidecar"]
+COMMAND = [sys.executable, "-m", "sagekeel_cli", "sidecar"]
 NOBODY = 65534
 
 

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from sagekeel import RequestLimits
-from sagekeel_harness.cli import main
+from sagekeel_cli import main
 from sagekeel_harness.pods import Reply, ScriptedModel
 from sagekeel_harness.pods import pod as pod_module
 from sagekeel_harness.sizing import run

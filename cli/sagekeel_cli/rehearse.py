@@ -9,7 +9,7 @@ from sagekeel.inference.endpoint import endpoint_of
 from sagekeel.lint.findings import printable
 from sagekeel.problems import shown
 from sagekeel.sources import Document
-from sagekeel_harness.cli.inputs import add_arguments, read_inputs
+from sagekeel_cli.inputs import add_arguments, read_inputs
 from sagekeel_harness.rehearsal.terminal import endpoint_lines, pipeline_lines
 
 

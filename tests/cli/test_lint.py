@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from sagekeel_harness.cli import main
+from sagekeel_cli import main
 
 LAMBDA = """{{
   "Version": "2020-12-01",
@@ -93,12 +93,12 @@ def test_a_files_text_cannot_send_the_terminal_an_escape(lint):
 def test_chinese_names_are_printed_in_an_ascii_locale(tmp_path):
     (tmp_path / "a.json").write_bytes('{"Steps": [], "训练": 1, "训练": 2}'.encode("utf-16"))
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
-    command = [sys.executable, "-m", "sagekeel_harness", "lint", tmp_path]
+    command = [sys.executable, "-m", "sagekeel_cli", "lint", tmp_path]
     assert '"训练" is given twice' in subprocess.run(command, env=ascii_only, capture_output=True).stdout.decode()
 
 
 def test_linting_a_definition_imports_no_parser_or_client_that_it_does_not_need(tmp_path):
     (tmp_path / "clean.json").write_text(FILES["clean.json"])
-    script = "import sys; from sagekeel_harness.cli import main; main(['lint', 'clean.json']); print(*sys.modules)"
+    script = "import sys; from sagekeel_cli import main; main(['lint', 'clean.json']); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert not {"yaml", "pydantic", "boto3", "httpx", "moto"} & set(done.stdout.split())

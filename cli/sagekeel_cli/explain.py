@@ -11,7 +11,7 @@ from sagekeel.inference.endpoint import endpoint_of
 from sagekeel.lint.findings import printable
 from sagekeel.lint.pipeline.arguments import ARGUMENT_CODES
 from sagekeel.sources import Document
-from sagekeel_harness.cli.inputs import add_arguments, read_inputs
+from sagekeel_cli.inputs import add_arguments, read_inputs
 
 _TIMES_SHOWN = 10
 _NAMES_SHOWN = 12

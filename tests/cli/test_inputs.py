@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sagekeel import SagekeelError
-from sagekeel_harness.cli.inputs import read_inputs
+from sagekeel_cli.inputs import read_inputs
 
 IMPORTED = {"Fn::ImportValue": "x"}
 
