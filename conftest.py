@@ -7,11 +7,17 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
 
-os.environ.setdefault("CDK_VALIDATION", "false")  # CDK's own template validator takes 5 s to load in each process.
+os.environ.setdefault(
+    "CDK_VALIDATION", "false"
+)  # CDK's own template validator takes 5 s to load in each process.
 
 ROOT = Path(__file__).parent
 
@@ -51,18 +57,33 @@ class Definitions:
         return {
             "AlgorithmSpecification": {"TrainingImage": "trainer:1", "TrainingInputMode": "File"},
             "OutputDataConfig": {"S3OutputPath": "s3://results/models"},
-            "ResourceConfig": {"InstanceType": "ml.m5.xlarge", "InstanceCount": 1, "VolumeSizeInGB": 30},
+            "ResourceConfig": {
+                "InstanceType": "ml.m5.xlarge",
+                "InstanceCount": 1,
+                "VolumeSizeInGB": 30,
+            },
             "StoppingCondition": {"MaxRuntimeInSeconds": 86400},
             "RoleArn": self.ROLE,
             **arguments,
         }
 
     def training(self, name="Train", *policies, arguments=None, **keys):
-        step = {"Name": name, "Type": "Training", "Arguments": self.training_request(**arguments or {}), **keys}
-        return step | ({"RetryPolicies": [policy.to_json() for policy in policies]} if policies else {})
+        step = {
+            "Name": name,
+            "Type": "Training",
+            "Arguments": self.training_request(**arguments or {}),
+            **keys,
+        }
+        return step | (
+            {"RetryPolicies": [policy.to_json() for policy in policies]} if policies else {}
+        )
 
     def processing(self, name="Prepare", arguments=None, **keys):
-        output = {"S3Uri": "s3://results/report", "LocalPath": "/opt/ml/processing/out", "S3UploadMode": "EndOfJob"}
+        output = {
+            "S3Uri": "s3://results/report",
+            "LocalPath": "/opt/ml/processing/out",
+            "S3UploadMode": "EndOfJob",
+        }
         cluster = {"InstanceType": "ml.m5.xlarge", "InstanceCount": 1, "VolumeSizeInGB": 30}
         request = {
             "AppSpecification": {"ImageUri": "processor:1"},
@@ -81,7 +102,11 @@ class Definitions:
 
     @staticmethod
     def condition(condition, if_steps=(), else_steps=(), name="Check"):
-        arguments = {"Conditions": [condition], "IfSteps": list(if_steps), "ElseSteps": list(else_steps)}
+        arguments = {
+            "Conditions": [condition],
+            "IfSteps": list(if_steps),
+            "ElseSteps": list(else_steps),
+        }
         return {"Name": name, "Type": "Condition", "Arguments": arguments}
 
     @staticmethod
@@ -95,7 +120,9 @@ class Definitions:
             "Type": "Lambda",
             "Arguments": arguments or {},
             "FunctionArn": "arn:aws:lambda:us-east-1:123456789012:function:notify",
-            "OutputParameters": [{"OutputName": key, "OutputType": kind} for key, kind in outputs.items()],
+            "OutputParameters": [
+                {"OutputName": key, "OutputType": kind} for key, kind in outputs.items()
+            ],
         }
 
 

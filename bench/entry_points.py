@@ -36,7 +36,11 @@ def _lint(path: Path) -> Calls:
 
 
 def _lint_mistakes(steps: int, scratch: Path) -> Calls:
-    text = json.dumps(definition(steps), indent=2).replace("Steps.Step", "Steps.Stop").replace("RoleArn", "RoleARN")
+    text = (
+        json.dumps(definition(steps), indent=2)
+        .replace("Steps.Step", "Steps.Stop")
+        .replace("RoleArn", "RoleARN")
+    )
     (scratch / "wrong.json").write_text(text)
     yield from _lint(scratch / "wrong.json")
 
@@ -44,7 +48,9 @@ def _lint_mistakes(steps: int, scratch: Path) -> Calls:
 def _values(count: int, scratch: Path) -> Calls:
     from sagekeel import RequestLimits, RetryPolicy
 
-    yield lambda: [(RetryPolicy.from_json(POLICY.to_json()), RequestLimits(10, 5)) for _ in range(count)]
+    yield lambda: [
+        (RetryPolicy.from_json(POLICY.to_json()), RequestLimits(10, 5)) for _ in range(count)
+    ]
 
 
 def _retrying(calls: int, scratch: Path) -> Calls:
@@ -91,8 +97,13 @@ def _transport(requests: int, scratch: Path) -> Calls:
     from sagekeel.inference import OverflowTransport
     from sagekeel_harness.pods import Pod
 
-    with Pod(RequestLimits(10, 5)) as pod, httpx.Client(transport=OverflowTransport(), trust_env=False) as client:
-        yield lambda: [client.post(pod.url, json={}).raise_for_status().status_code for _ in range(requests)]
+    with (
+        Pod(RequestLimits(10, 5)) as pod,
+        httpx.Client(transport=OverflowTransport(), trust_env=False) as client,
+    ):
+        yield lambda: [
+            client.post(pod.url, json={}).raise_for_status().status_code for _ in range(requests)
+        ]
 
 
 def _stack(scratch: Path) -> tuple[Any, Any]:
@@ -118,19 +129,28 @@ def _add_endpoints(stack: Any, count: int) -> None:
     kubectl = aws_eks_v2.KubectlProvider.from_kubectl_provider_attributes(
         stack, "Kubectl", service_token="arn:aws:lambda:us-east-1:123456789012:function:kubectl"
     )
-    cluster = aws_eks_v2.Cluster.from_cluster_attributes(stack, "Eks", cluster_name="eks", kubectl_provider=kubectl)
+    cluster = aws_eks_v2.Cluster.from_cluster_attributes(
+        stack, "Eks", cluster_name="eks", kubectl_provider=kubectl
+    )
     options: dict[str, Any] = {"cluster": cluster, "image": IMAGE, "instance_type": "ml.g5.8xlarge"}
-    options |= {"model": ModelSource.from_s3("models", "chat"), "request_limits": RequestLimits(10, 5)}
+    options |= {
+        "model": ModelSource.from_s3("models", "chat"),
+        "request_limits": RequestLimits(10, 5),
+    }
     for index in range(count // 3):
         InferenceEndpoint(stack, f"Chat{index}", **options)
         InferenceDeployment(stack, f"Own{index}", **options)
-        InferenceEndpoint.from_manifest(stack, f"Old{index}", manifest(f"old{index}"), cluster=cluster)
+        InferenceEndpoint.from_manifest(
+            stack, f"Old{index}", manifest(f"old{index}"), cluster=cluster
+        )
 
 
 def _endpoints(count: int, scratch: Path) -> Calls:
     from aws_cdk import App, Stack
 
-    _add_endpoints(Stack(App(outdir=str(scratch / "first")), "First"), 3)  # CDK loads its modules on first use.
+    _add_endpoints(
+        Stack(App(outdir=str(scratch / "first")), "First"), 3
+    )  # CDK loads its modules on first use.
     app, stack = _stack(scratch)
 
     def synth() -> None:
@@ -147,7 +167,10 @@ def _cluster(groups: int, scratch: Path) -> Calls:
     chart.mkdir()
     (chart / "Chart.yaml").write_text("apiVersion: v2\nname: empty\nversion: 0.1.0\n")
     nodes = [InstanceGroup(f"gpu{index}", instance_type="ml.g5.8xlarge") for index in range(groups)]
-    yield lambda: (HyperPodCluster(stack, "Cluster", dependencies_chart=chart, instance_groups=nodes), app.synth())
+    yield lambda: (
+        HyperPodCluster(stack, "Cluster", dependencies_chart=chart, instance_groups=nodes),
+        app.synth(),
+    )
 
 
 def _deploy(count: int, scratch: Path) -> Calls:
@@ -162,9 +185,13 @@ def _deploy(count: int, scratch: Path) -> Calls:
 
 CASES = {
     "RetryPolicy, RequestLimits": Case("values", 1000, _values),
-    "load, check: definition": Case("steps", 50, lambda size, scratch: _lint(write_definition(scratch, size))),
+    "load, check: definition": Case(
+        "steps", 50, lambda size, scratch: _lint(write_definition(scratch, size))
+    ),
     "load, check: every step wrong": Case("steps", 50, _lint_mistakes),
-    "load, check: YAML": Case("manifests", 50, lambda size, scratch: _lint(write_manifests(scratch, size))),
+    "load, check: YAML": Case(
+        "manifests", 50, lambda size, scratch: _lint(write_manifests(scratch, size))
+    ),
     "retrying": Case("retries", 1000, _retrying),
     "run_job": Case("jobs", 10, _run_job),
     "OverflowTransport, Pod": Case("requests", 100, _transport),

@@ -24,7 +24,14 @@ def definition(steps: int) -> dict[str, Any]:
         else:
             kind, arguments = "Processing", _processing(data)
             output = "ProcessingOutputConfig.Outputs['data'].S3Output.S3Uri"
-        made.append({"Name": name, "Type": kind, "Arguments": arguments, "RetryPolicies": [POLICY.to_json()]})
+        made.append(
+            {
+                "Name": name,
+                "Type": kind,
+                "Arguments": arguments,
+                "RetryPolicies": [POLICY.to_json()],
+            }
+        )
         data = {"Get": f"Steps.{name}.{output}"}
     parameter = {"Name": "Input", "Type": "String", "DefaultValue": "s3://data/input"}
     return {"Version": "2020-12-01", "Parameters": [parameter], "Steps": made}
@@ -70,7 +77,9 @@ def write_template(folder: Path, steps: int) -> Path:
 
 def write_manifests(folder: Path, count: int, cap: int = 10) -> Path:
     manifests = (manifest(f"chat{index}", cap) for index in range(count))
-    return _write(folder / f"manifests-{count}-{cap}.yaml", yaml.dump_all(manifests, Dumper=yaml.CSafeDumper))
+    return _write(
+        folder / f"manifests-{count}-{cap}.yaml", yaml.dump_all(manifests, Dumper=yaml.CSafeDumper)
+    )
 
 
 def _write(path: Path, text: str) -> Path:
@@ -83,8 +92,17 @@ def _machine() -> dict[str, Any]:
 
 
 def _processing(data: object) -> dict[str, Any]:
-    source = {"S3Uri": data, "LocalPath": "/opt/ml/processing/in", "S3DataType": "S3Prefix", "S3InputMode": "File"}
-    target = {"S3Uri": "s3://data/out", "LocalPath": "/opt/ml/processing/out", "S3UploadMode": "EndOfJob"}
+    source = {
+        "S3Uri": data,
+        "LocalPath": "/opt/ml/processing/in",
+        "S3DataType": "S3Prefix",
+        "S3InputMode": "File",
+    }
+    target = {
+        "S3Uri": "s3://data/out",
+        "LocalPath": "/opt/ml/processing/out",
+        "S3UploadMode": "EndOfJob",
+    }
     return {
         "RoleArn": ROLE,
         "AppSpecification": {"ImageUri": IMAGE},

@@ -11,7 +11,9 @@ from bench.inputs import write_definition
 from bench.timing import interleaved, table
 
 ROUNDS = 9
-SDK_IMPORTS = "import sagemaker.workflow.pipeline, sagemaker.workflow.steps, sagemaker.workflow.retry"
+SDK_IMPORTS = (
+    "import sagemaker.workflow.pipeline, sagemaker.workflow.steps, sagemaker.workflow.retry"
+)
 
 
 def main() -> None:
@@ -22,7 +24,9 @@ def main() -> None:
         python = f"{scratch}/sdk/bin/python"
         _run("uv", "venv", "--no-project", "--python", sys.executable, f"{scratch}/sdk")
         _run("uv", "pip", "install", "--python", python, "sagemaker<3")
-        version = _run(python, "-c", "from importlib.metadata import version; print(version('sagemaker'))")
+        version = _run(
+            python, "-c", "from importlib.metadata import version; print(version('sagemaker'))"
+        )
         peer = f"SageMaker SDK {version}: import only"
         cases = {peer: partial(_run, python, "-c", SDK_IMPORTS)}
         for steps in (50, 500):
@@ -32,7 +36,9 @@ def main() -> None:
             )
         interleaved(cases, 1)  # Each side compiles its bytecode.
         times = interleaved(cases, ROUNDS)
-    rows = ((name, f"{seconds:.3f}", f"{seconds / times[peer]:.2f}") for name, seconds in times.items())
+    rows = (
+        (name, f"{seconds:.3f}", f"{seconds / times[peer]:.2f}") for name, seconds in times.items()
+    )
     print(table(("Process", "Seconds", "Of the SDK's time"), rows))
 
 

@@ -46,13 +46,17 @@ def awaiting(target: Callable[[], Awaitable[None]]) -> Callable[[], None]:
 
 def row(label: str, *cases: Callable[[], None]) -> list[str]:
     seconds = interleaved(dict(zip(("bare", "ours", "theirs"), cases, strict=True)), rounds=9)
-    we_add, they_add = ((seconds[name] - seconds["bare"]) / CALLS * 1e6 for name in ("ours", "theirs"))
+    we_add, they_add = (
+        (seconds[name] - seconds["bare"]) / CALLS * 1e6 for name in ("ours", "theirs")
+    )
     return [label, f"{we_add:.2f} µs", f"{they_add:.2f} µs", f"{we_add / they_add:.3f}"]
 
 
 if __name__ == "__main__":
     rows = [
         row("function", calling(function), calling(ours(function)), calling(theirs(function))),
-        row("coroutine", awaiting(coroutine), awaiting(ours(coroutine)), awaiting(theirs(coroutine))),
+        row(
+            "coroutine", awaiting(coroutine), awaiting(ours(coroutine)), awaiting(theirs(coroutine))
+        ),
     ]
     print(table(["Added to one call of a", "`retrying`", "tenacity", "Ratio"], rows))

@@ -50,28 +50,54 @@ def main() -> int:
     for name, definition in theirs.items():
         mine, expected = dict(_facts(ours[name], our_files)), dict(_facts(definition, their_files))
         found = [path for path in mine | expected if mine.get(path) != expected.get(path)]
-        differences += [f"{name}{path}: ours {mine.get(path)!r}, the SDK's {expected.get(path)!r}" for path in found]
+        differences += [
+            f"{name}{path}: ours {mine.get(path)!r}, the SDK's {expected.get(path)!r}"
+            for path in found
+        ]
         types = dict.fromkeys(step["Type"] for _, step in walk_steps(definition))
         rows.append((name, ", ".join(types), len(mine | expected), len(found)))
-    print(table(("Pipeline", "Step types", "Values compared", "Differences"), rows), *differences, sep="\n")
+    print(
+        table(("Pipeline", "Step types", "Values compared", "Differences"), rows),
+        *differences,
+        sep="\n",
+    )
     return 1 if differences else 0
 
 
 def _theirs(result: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
-    command = ["uv", "run", "-q", "--isolated", "--no-project", "--python", sys.executable, "--with", "sagemaker<3"]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | _OFFLINE
+    command = [
+        "uv",
+        "run",
+        "-q",
+        "--isolated",
+        "--no-project",
+        "--python",
+        sys.executable,
+        "--with",
+        "sagemaker<3",
+    ]
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith("AWS_")
+    } | _OFFLINE
     ran = subprocess.run(
-        [*command, "python", "-m", "bench.sdk_theirs", result], env=environment, capture_output=True, text=True
+        [*command, "python", "-m", "bench.sdk_theirs", result],
+        env=environment,
+        capture_output=True,
+        text=True,
     )
     if ran.returncode:
         sys.exit(ran.stdout + ran.stderr)
     data = json.loads(result.read_text())
-    return data["definitions"], {uri: base64.b64decode(content) for uri, content in data["uploads"].items()}
+    return data["definitions"], {
+        uri: base64.b64decode(content) for uri, content in data["uploads"].items()
+    }
 
 
 def _ours(outdir: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
     app = App(outdir=str(outdir))
-    add_pipelines(Stack(app, "Compared", env=Environment(account=given.ACCOUNT, region=given.REGION)))
+    add_pipelines(
+        Stack(app, "Compared", env=Environment(account=given.ACCOUNT, region=given.REGION))
+    )
     app.synth()
     (stack,) = assembly.stacks(outdir)
     files = {f"s3://{file.bucket}/{file.key}": file.path.read_bytes() for file in stack.files}
@@ -82,7 +108,10 @@ def _facts(value: Any, files: Mapping[str, bytes], path: str = "") -> Iterator[t
     """Each value that a definition sets, by its path. An uploaded file counts by its name and content."""
     match value:
         case {"Std:Join": {"On": on, "Values": values}}:
-            yield path, on.join(part if isinstance(part, str) else json.dumps(part) for part in values)
+            yield (
+                path,
+                on.join(part if isinstance(part, str) else json.dumps(part) for part in values),
+            )
         case dict():
             for key, member in value.items():
                 if key not in _ASSUMED or member != _ASSUMED[key]:
@@ -90,7 +119,9 @@ def _facts(value: Any, files: Mapping[str, bytes], path: str = "") -> Iterator[t
         case list():
             for index, member in enumerate(value):
                 is_unordered = path.endswith((".Parameters", ".Steps"))
-                yield from _facts(member, files, f"{path}[{member['Name'] if is_unordered else index}]")
+                yield from _facts(
+                    member, files, f"{path}[{member['Name'] if is_unordered else index}]"
+                )
         case str() if value in files:
             yield path, _contents(value.rpartition("/")[2], files[value])
         case str() if ".sagemaker_" in path:  # The toolkit takes these as JSON or as plain text.
@@ -102,7 +133,9 @@ def _facts(value: Any, files: Mapping[str, bytes], path: str = "") -> Iterator[t
 def _contents(name: str, content: bytes) -> object:
     if name.endswith(".tar.gz"):
         with tarfile.open(fileobj=io.BytesIO(content)) as archive:
-            return {entry.name: file.read() for entry in archive if (file := archive.extractfile(entry))}
+            return {
+                entry.name: file.read() for entry in archive if (file := archive.extractfile(entry))
+            }
     return name, json.loads(content) if name.endswith(".json") else content
 
 

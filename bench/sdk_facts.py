@@ -19,5 +19,6 @@ MONITOR = f"156813124566.dkr.ecr.{REGION}.amazonaws.com/sagemaker-model-monitor-
 CLARIFY = f"205585389593.dkr.ecr.{REGION}.amazonaws.com/sagemaker-clarify-processing:1.0"
 
 PREPARE, TRAIN, EVALUATE = (
-    str(Path(__file__).parent.parent / "examples" / "jobs" / f"{name}.py") for name in ("prepare", "train", "evaluate")
+    str(Path(__file__).parent.parent / "examples" / "jobs" / f"{name}.py")
+    for name in ("prepare", "train", "evaluate")
 )

@@ -18,7 +18,13 @@ _JOB: dict[str, Any] = {"image": given.XGBOOST, "instance_type": given.SIZE}
 def add_pipelines(stack: Stack) -> None:
     role = iam.Role.from_role_arn(stack, "Jobs", given.ROLE)
     bucket = s3.Bucket.from_bucket_name(stack, "Outputs", given.BUCKET)
-    for build in (train_and_gate, tune_and_score, automl_and_register, drift_checks, locked_down_hand_offs):
+    for build in (
+        train_and_gate,
+        tune_and_score,
+        automl_and_register,
+        drift_checks,
+        locked_down_hand_offs,
+    ):
         name = build.__name__.replace("_", "-")
         sk.Pipeline(stack, name, pipeline_name=name, job_role=role, bucket=bucket, **build(stack))
 
@@ -38,7 +44,9 @@ def train_and_gate(stack: Stack) -> dict[str, Any]:
         "Train",
         inputs={"train": sk.Input(prepare.output("train"), content_type="text/csv")},
         hyperparameters={"max_depth": sk.ParameterInteger("Depth", 5), "eta": 0.2},
-        retry_policies=[RetryPolicy([ExceptionType.CAPACITY_ERROR], interval_seconds=30, max_attempts=10)],
+        retry_policies=[
+            RetryPolicy([ExceptionType.CAPACITY_ERROR], interval_seconds=30, max_attempts=10)
+        ],
         **_JOB,
     )
     evaluate = sk.ProcessingStep(
@@ -51,7 +59,14 @@ def train_and_gate(stack: Stack) -> dict[str, Any]:
     )
     good = sk.Condition.less_than_or_equal_to(evaluate.json_get("Report", "metrics.rmse"), limit)
     fail = sk.FailStep("TooWrong", sk.Join(" ", ["RMSE is over", limit]))
-    return {"steps": [prepare, train, evaluate, sk.ConditionStep("Gate", conditions=[good], else_steps=[fail])]}
+    return {
+        "steps": [
+            prepare,
+            train,
+            evaluate,
+            sk.ConditionStep("Gate", conditions=[good], else_steps=[fail]),
+        ]
+    }
 
 
 def tune_and_score(stack: Stack) -> dict[str, Any]:
@@ -69,16 +84,28 @@ def tune_and_score(stack: Stack) -> dict[str, Any]:
         max_parallel_jobs=2,
         **_JOB,
     )
-    best = sk.ModelStep("Best-CreateModel", image=given.XGBOOST, model_data=tune.top_model_artifacts())
+    best = sk.ModelStep(
+        "Best-CreateModel", image=given.XGBOOST, model_data=tune.top_model_artifacts()
+    )
     score = sk.TransformStep(
-        "Score", model=best, instance_type=given.SIZE, data=given.DATA, content_type="text/csv", split_type="Line"
+        "Score",
+        model=best,
+        instance_type=given.SIZE,
+        data=given.DATA,
+        content_type="text/csv",
+        split_type="Line",
     )
     return {"steps": [tune, best, score]}
 
 
 def automl_and_register(stack: Stack) -> dict[str, Any]:
     search = sk.AutoMLStep(
-        "Search", data=given.DATA, target="label", problem_type="Regression", metric="MSE", total_runtime_seconds=3600
+        "Search",
+        data=given.DATA,
+        target="label",
+        problem_type="Regression",
+        metric="MSE",
+        total_runtime_seconds=3600,
     )
     register = sk.RegisterModelStep(
         "Register-RegisterModel",
@@ -88,7 +115,9 @@ def automl_and_register(stack: Stack) -> dict[str, Any]:
         environment=search.model_environment,
         content_types=["text/csv"],
         inference_instance_types=[given.SIZE],
-        approval_status=sk.ParameterString("Status", "Approved", enum_values=["Approved", "PendingManualApproval"]),
+        approval_status=sk.ParameterString(
+            "Status", "Approved", enum_values=["Approved", "PendingManualApproval"]
+        ),
         evaluation=search.get("BestCandidateProperties.ModelInsightsJsonReportPath"),
     )
     return {"steps": [search, register]}
@@ -112,7 +141,10 @@ def drift_checks(stack: Stack) -> dict[str, Any]:
         "label": 0,
         "label_values_or_threshold": [1],
         "facet": [{"name_or_index": 8}],
-        "methods": {"post_training_bias": {"methods": "all"}, "report": {"name": "report", "title": "Analysis Report"}},
+        "methods": {
+            "post_training_bias": {"methods": "all"},
+            "report": {"name": "report", "title": "Analysis Report"},
+        },
         "predictor": {"instance_type": given.SIZE, "initial_instance_count": 1},
     }
     bias = sk.ClarifyCheckStep(
@@ -140,20 +172,38 @@ def locked_down_hand_offs(stack: Stack) -> dict[str, Any]:
         **_JOB,
     )
     inputs: dict[str, Any] = {"model": train.model_artifacts, "rows": 100}
-    score = sk.LambdaStep("Score", function=given.FUNCTION, inputs=inputs, outputs={"grade": str, "score": float})
+    score = sk.LambdaStep(
+        "Score", function=given.FUNCTION, inputs=inputs, outputs={"grade": str, "score": float}
+    )
     grade = score.output("grade")
-    approve = sk.CallbackStep("Approve", queue=given.QUEUE, inputs={"grade": grade}, outputs={"approved": bool})
+    approve = sk.CallbackStep(
+        "Approve", queue=given.QUEUE, inputs={"grade": grade}, outputs={"approved": bool}
+    )
     tests = [
-        sk.Condition.or_(sk.Condition.is_in(grade, ["A", "B"]), sk.Condition.greater_than(score.output("score"), 0.9)),
+        sk.Condition.or_(
+            sk.Condition.is_in(grade, ["A", "B"]),
+            sk.Condition.greater_than(score.output("score"), 0.9),
+        ),
         sk.Condition.not_(sk.Condition.equals(grade, "F")),
     ]
     zones = [f"{given.REGION}a"]
     return {
-        "steps": [prepare, train, score, sk.ConditionStep("Gate", conditions=tests, if_steps=[approve])],
+        "steps": [
+            prepare,
+            train,
+            score,
+            sk.ConditionStep("Gate", conditions=tests, if_steps=[approve]),
+        ],
         "vpc": ec2.Vpc.from_vpc_attributes(
-            stack, "Vpc", vpc_id="vpc-0123456789abcdef0", availability_zones=zones, private_subnet_ids=[given.SUBNET]
+            stack,
+            "Vpc",
+            vpc_id="vpc-0123456789abcdef0",
+            availability_zones=zones,
+            private_subnet_ids=[given.SUBNET],
         ),
-        "security_groups": [ec2.SecurityGroup.from_security_group_id(stack, "Group", given.SECURITY_GROUP)],
+        "security_groups": [
+            ec2.SecurityGroup.from_security_group_id(stack, "Group", given.SECURITY_GROUP)
+        ],
         "network_isolation": True,
         "encryption_key": kms.Key.from_key_arn(stack, "Key", given.KEY),
         "tags": {"team": "ml"},

@@ -24,7 +24,14 @@ from sagemaker.model_monitor import DatasetFormat
 from sagemaker.network import NetworkConfig
 from sagemaker.processing import ProcessingInput, ProcessingOutput, ScriptProcessor
 from sagemaker.transformer import Transformer
-from sagemaker.workflow import clarify_check_step, conditions, parameters, quality_check_step, retry, steps
+from sagemaker.workflow import (
+    clarify_check_step,
+    conditions,
+    parameters,
+    quality_check_step,
+    retry,
+    steps,
+)
 from sagemaker.workflow.automl_step import AutoMLStep
 from sagemaker.workflow.callback_step import CallbackOutput, CallbackOutputTypeEnum, CallbackStep
 from sagemaker.workflow.check_job_config import CheckJobConfig
@@ -68,11 +75,15 @@ QUIET = {"disable_profiler": True, "debugger_hook_config": False}
 
 
 def _place(pipeline: str, *path: str) -> Join:
-    return Join("/", [f"s3://{given.BUCKET}/{pipeline}", ExecutionVariables.PIPELINE_EXECUTION_ID, *path])
+    return Join(
+        "/", [f"s3://{given.BUCKET}/{pipeline}", ExecutionVariables.PIPELINE_EXECUTION_ID, *path]
+    )
 
 
 def _output(pipeline: str, step: str, name: str) -> ProcessingOutput:
-    return ProcessingOutput(f"/opt/ml/processing/output/{name}", _place(pipeline, step, name, "data"), name)
+    return ProcessingOutput(
+        f"/opt/ml/processing/output/{name}", _place(pipeline, step, name, "data"), name
+    )
 
 
 def _input(name: str, source: object) -> ProcessingInput:
@@ -89,19 +100,30 @@ def train_and_gate() -> Pipeline:
     processor = ScriptProcessor(image_uri=given.XGBOOST, command=["python3"], **JOB)
     prepare = steps.ProcessingStep(
         "Prepare",
-        processor.run(given.PREPARE, [_input("raw", data)], [_output(name, "Prepare", "train")], ["--split", "0.8"]),
+        processor.run(
+            given.PREPARE,
+            [_input("raw", data)],
+            [_output(name, "Prepare", "train")],
+            ["--split", "0.8"],
+        ),
         cache_config=steps.CacheConfig(True, "P30D"),
     )
     prepared = prepare.properties.ProcessingOutputConfig.Outputs["train"].S3Output.S3Uri
     hyperparameters = {"max_depth": depth, "eta": 0.2}
     estimator = Estimator(
-        given.XGBOOST, output_path=_place(name, "Train"), hyperparameters=hyperparameters, **JOB, **QUIET
+        given.XGBOOST,
+        output_path=_place(name, "Train"),
+        hyperparameters=hyperparameters,
+        **JOB,
+        **QUIET,
     )
     capacity = [retry.SageMakerJobExceptionTypeEnum.CAPACITY_ERROR]
     train = steps.TrainingStep(
         "Train",
         estimator.fit({"train": TrainingInput(prepared, content_type="text/csv")}),
-        retry_policies=[retry.SageMakerJobStepRetryPolicy(capacity, interval_seconds=30, max_attempts=10)],
+        retry_policies=[
+            retry.SageMakerJobStepRetryPolicy(capacity, interval_seconds=30, max_attempts=10)
+        ],
     )
     model = _input("model", train.properties.ModelArtifacts.S3ModelArtifacts)
     evaluate = steps.ProcessingStep(
@@ -109,25 +131,41 @@ def train_and_gate() -> Pipeline:
         processor.run(given.EVALUATE, [model], [_output(name, "Evaluate", "report")]),
         property_files=[PropertyFile("Report", "report", "report.json")],
     )
-    good = conditions.ConditionLessThanOrEqualTo(JsonGet("Evaluate", "Report", "metrics.rmse"), limit)
+    good = conditions.ConditionLessThanOrEqualTo(
+        JsonGet("Evaluate", "Report", "metrics.rmse"), limit
+    )
     fail = FailStep("TooWrong", Join(" ", ["RMSE is over", limit]))
     gate = ConditionStep("Gate", conditions=[good], else_steps=[fail])
-    return Pipeline(name, [data, depth, limit], steps=[prepare, train, evaluate, gate], sagemaker_session=SESSION)
+    return Pipeline(
+        name,
+        [data, depth, limit],
+        steps=[prepare, train, evaluate, gate],
+        sagemaker_session=SESSION,
+    )
 
 
 def tune_and_score() -> Pipeline:
     name = "tune-and-score"
     output = f"s3://{given.BUCKET}/{name}/Tune"
-    estimator = Estimator(given.XGBOOST, output_path=output, hyperparameters={"num_round": 50}, **JOB, **QUIET)
+    estimator = Estimator(
+        given.XGBOOST, output_path=output, hyperparameters={"num_round": 50}, **JOB, **QUIET
+    )
     ranges = {
         "alpha": tuner.ContinuousParameter(0.01, 10, "Logarithmic"),
         "max_depth": tuner.IntegerParameter(3, 9),
         "booster": tuner.CategoricalParameter(["gbtree", "dart"]),
     }
     search = tuner.HyperparameterTuner(
-        estimator, "validation:rmse", ranges, objective_type="Minimize", max_jobs=8, max_parallel_jobs=2
+        estimator,
+        "validation:rmse",
+        ranges,
+        objective_type="Minimize",
+        max_jobs=8,
+        max_parallel_jobs=2,
     )
-    tune = steps.TuningStep("Tune", search.fit({"train": TrainingInput(given.DATA, content_type="text/csv")}))
+    tune = steps.TuningStep(
+        "Tune", search.fit({"train": TrainingInput(given.DATA, content_type="text/csv")})
+    )
     best = tune.get_top_model_s3_uri(0, given.BUCKET, f"{name}/Tune")
     model = Model(given.XGBOOST, best, given.ROLE, sagemaker_session=SESSION)
     create = ModelStep("Best", model.create(instance_type=given.SIZE))
@@ -139,7 +177,9 @@ def tune_and_score() -> Pipeline:
         output_path=_place(name, "Score", "data"),
         sagemaker_session=SESSION,
     )
-    score = steps.TransformStep("Score", transformer.transform(given.DATA, content_type="text/csv", split_type="Line"))
+    score = steps.TransformStep(
+        "Score", transformer.transform(given.DATA, content_type="text/csv", split_type="Line")
+    )
     return Pipeline(name, steps=[tune, create, score], sagemaker_session=SESSION)
 
 
@@ -156,8 +196,12 @@ def automl_and_register() -> Pipeline:
         mode="ENSEMBLING",
         sagemaker_session=SESSION,
     )
-    search = AutoMLStep("Search", job.fit([AutoMLInput(given.DATA, "label", channel_type="training")]))
-    report = MetricsSource("application/json", search.properties.BestCandidateProperties.ModelInsightsJsonReportPath)
+    search = AutoMLStep(
+        "Search", job.fit([AutoMLInput(given.DATA, "label", channel_type="training")])
+    )
+    report = MetricsSource(
+        "application/json", search.properties.BestCandidateProperties.ModelInsightsJsonReportPath
+    )
     registration = search.get_best_auto_ml_model(given.ROLE, SESSION).register(
         ["text/csv"],
         ["text/csv"],
@@ -166,7 +210,12 @@ def automl_and_register() -> Pipeline:
         approval_status=status,
         model_metrics=ModelMetrics(model_statistics=report),
     )
-    return Pipeline(name, [status], steps=[search, ModelStep("Register", registration)], sagemaker_session=SESSION)
+    return Pipeline(
+        name,
+        [status],
+        steps=[search, ModelStep("Register", registration)],
+        sagemaker_session=SESSION,
+    )
 
 
 def drift_checks() -> Pipeline:
@@ -174,20 +223,33 @@ def drift_checks() -> Pipeline:
     skip = parameters.ParameterBoolean("Skip", default_value=True)
     job, shared = CheckJobConfig(**JOB), {"skip_check": skip, "model_package_group_name": "prices"}
     csv = DatasetFormat.csv()
-    data = quality_check_step.DataQualityCheckConfig(given.DATA, csv, output_s3_uri=_place(name, "Data"))
+    data = quality_check_step.DataQualityCheckConfig(
+        given.DATA, csv, output_s3_uri=_place(name, "Data")
+    )
     predictions = quality_check_step.ModelQualityCheckConfig(
-        given.DATA, csv, "Regression", "_c0", ground_truth_attribute="_c1", output_s3_uri=_place(name, "Predictions")
+        given.DATA,
+        csv,
+        "Regression",
+        "_c0",
+        ground_truth_attribute="_c1",
+        output_s3_uri=_place(name, "Predictions"),
     )
     config = f"s3://{given.BUCKET}/config"
     bias = clarify_check_step.ModelBiasCheckConfig(
-        clarify.DataConfig(given.DATA, _place(name, "Bias"), config, label=0, dataset_type="text/csv"),
+        clarify.DataConfig(
+            given.DATA, _place(name, "Bias"), config, label=0, dataset_type="text/csv"
+        ),
         clarify.BiasConfig([1], 8),
         clarify.ModelConfig("prices-model", 1, given.SIZE),
         clarify.ModelPredictedLabelConfig(),
     )
     checks = [
-        quality_check_step.QualityCheckStep("Data", data, job, register_new_baseline=True, **shared),
-        quality_check_step.QualityCheckStep("Predictions", predictions, job, fail_on_violation=False, **shared),
+        quality_check_step.QualityCheckStep(
+            "Data", data, job, register_new_baseline=True, **shared
+        ),
+        quality_check_step.QualityCheckStep(
+            "Predictions", predictions, job, fail_on_violation=False, **shared
+        ),
         clarify_check_step.ClarifyCheckStep("Bias", bias, job, depends_on=["Data"], **shared),
     ]
     return Pipeline(name, [skip], steps=checks, sagemaker_session=SESSION)
@@ -195,12 +257,20 @@ def drift_checks() -> Pipeline:
 
 def locked_down_hand_offs() -> Pipeline:
     name = "locked-down-hand-offs"
-    network: dict[str, Any] = {"subnets": [given.SUBNET], "security_group_ids": [given.SECURITY_GROUP]}
+    network: dict[str, Any] = {
+        "subnets": [given.SUBNET],
+        "security_group_ids": [given.SECURITY_GROUP],
+    }
     shared = {"output_kms_key": given.KEY, "tags": [{"Key": "team", "Value": "ml"}], **JOB}
     processor = ScriptProcessor(
-        image_uri=given.XGBOOST, command=["python3"], network_config=NetworkConfig(True, **network), **shared
+        image_uri=given.XGBOOST,
+        command=["python3"],
+        network_config=NetworkConfig(True, **network),
+        **shared,
     )
-    prepare = steps.ProcessingStep("Prepare", processor.run(given.PREPARE, [], [_output(name, "Prepare", "train")]))
+    prepare = steps.ProcessingStep(
+        "Prepare", processor.run(given.PREPARE, [], [_output(name, "Prepare", "train")])
+    )
     estimator = XGBoost(
         given.TRAIN,
         "1.7-1",
@@ -226,13 +296,23 @@ def locked_down_hand_offs() -> Pipeline:
     grade, points = (score.properties.Outputs[key] for key in ("grade", "score"))
     answer = CallbackOutput("approved", CallbackOutputTypeEnum.Boolean)
     approve = CallbackStep("Approve", given.QUEUE, {"grade": grade}, [answer])
-    either = [conditions.ConditionIn(grade, ["A", "B"]), conditions.ConditionGreaterThan(points, 0.9)]
-    tests = [conditions.ConditionOr(either), conditions.ConditionNot(conditions.ConditionEquals(grade, "F"))]
+    either = [
+        conditions.ConditionIn(grade, ["A", "B"]),
+        conditions.ConditionGreaterThan(points, 0.9),
+    ]
+    tests = [
+        conditions.ConditionOr(either),
+        conditions.ConditionNot(conditions.ConditionEquals(grade, "F")),
+    ]
     gate = ConditionStep("Gate", conditions=tests, if_steps=[approve])
     return Pipeline(name, steps=[prepare, train, score, gate], sagemaker_session=SESSION)
 
 
 if __name__ == "__main__":
-    built = [build() for build in (train_and_gate, tune_and_score, automl_and_register, drift_checks)]
-    definitions = {each.name: json.loads(each.definition()) for each in (*built, locked_down_hand_offs())}
+    built = [
+        build() for build in (train_and_gate, tune_and_score, automl_and_register, drift_checks)
+    ]
+    definitions = {
+        each.name: json.loads(each.definition()) for each in (*built, locked_down_hand_offs())
+    }
     Path(sys.argv[1]).write_text(json.dumps({"definitions": definitions, "uploads": UPLOADS}))

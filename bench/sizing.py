@@ -20,9 +20,19 @@ def row(slots: int, sigma: float) -> list[object]:
     """The service time is log-normal with a mean of SERVICE."""
     draw = random.Random(slots)
     mu = math.log(SERVICE) - sigma**2 / 2
-    with ScriptedModel(lambda _: Reply(latency=draw.lognormvariate(mu, sigma)), slots=slots) as model:
+    with ScriptedModel(
+        lambda _: Reply(latency=draw.lognormvariate(mu, sigma)), slots=slots
+    ) as model:
         began = time.monotonic()
-        command = [sys.executable, "-m", "sagekeel_cli", "size", model.url, f"--latency={GOAL}", "--format=json"]
+        command = [
+            sys.executable,
+            "-m",
+            "sagekeel_cli",
+            "size",
+            model.url,
+            f"--latency={GOAL}",
+            "--format=json",
+        ]
         result = json.loads(subprocess.check_output(command))
         took = time.monotonic() - began
     limits, check = result["limits"], result["check"]
@@ -32,7 +42,16 @@ def row(slots: int, sigma: float) -> list[object]:
 
 
 def main() -> None:
-    header = ("Slots", "Sigma", "Cap", "Queue", "Load in the check", "p99 served, s", "Goal, s", "Took, s")
+    header = (
+        "Slots",
+        "Sigma",
+        "Cap",
+        "Queue",
+        "Load in the check",
+        "p99 served, s",
+        "Goal, s",
+        "Took, s",
+    )
     print(table(header, [row(slots, sigma) for sigma in SIGMAS for slots in SLOTS]))
 
 

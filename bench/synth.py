@@ -61,13 +61,21 @@ app.synth()
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        rows = [_row(Path(scratch), validator, steps) for validator in ("true", "false") for steps in (50, 500)]
+        rows = [
+            _row(Path(scratch), validator, steps)
+            for validator in ("true", "false")
+            for steps in (50, 500)
+        ]
     baselines = ("Bare, same references (s)", "Ratio", "Bare, fixed text (s)", "Ratio")
     print(table(("Steps", "CDK's validator", "Pipeline (s)", *baselines), rows))
 
 
 def _row(scratch: Path, validator: str, steps: int) -> tuple[object, ...]:
-    code, outdir, definition = scratch / "prepare.py", scratch / f"ours-{steps}", scratch / "definition.json"
+    code, outdir, definition = (
+        scratch / "prepare.py",
+        scratch / f"ours-{steps}",
+        scratch / "definition.json",
+    )
     code.write_text("print('prepared')\n")
     _run("false", OURS, outdir, code, steps)
     (document,) = load(outdir, stand_ins=True).documents
@@ -82,13 +90,20 @@ def _row(scratch: Path, validator: str, steps: int) -> tuple[object, ...]:
     }
     ours, references, text = interleaved(cases, ROUNDS).values()
     figures = (ours, references, ours / references, text, ours / text)
-    return steps, "on (default)" if validator == "true" else "off", *(f"{figure:.2f}" for figure in figures)
+    return (
+        steps,
+        "on (default)" if validator == "true" else "off",
+        *(f"{figure:.2f}" for figure in figures),
+    )
 
 
 def _run(validator: str, program: str, *arguments: object) -> None:
     environment = {**os.environ, "CDK_VALIDATION": validator}
     subprocess.run(
-        [sys.executable, "-c", program, *map(str, arguments)], env=environment, check=True, capture_output=True
+        [sys.executable, "-c", program, *map(str, arguments)],
+        env=environment,
+        check=True,
+        capture_output=True,
     )
 
 

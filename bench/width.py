@@ -41,7 +41,9 @@ def main(words: list[str]) -> None:
             if all(word in name for word in words):
                 print(name, file=sys.stderr)
                 rows.append(_row(name, unit, usual, measure))
-    print(table(("What", "Usual size", "Seconds", "MB", "At 10x: seconds", "MB", "Time grows"), rows))
+    print(
+        table(("What", "Usual size", "Seconds", "MB", "At 10x: seconds", "MB", "Time grows"), rows)
+    )
 
 
 def _cases(scratch: Path) -> Iterator[tuple[str, str, int, Measure]]:
@@ -49,7 +51,12 @@ def _cases(scratch: Path) -> Iterator[tuple[str, str, int, Measure]]:
     page = scratch / "page.html"
     yield "sagekeel --help", "", 0, lambda size: _command("--help")
     yield "sagekeel lint: definition", "steps", 50, lambda size: _command("lint", definition(size))
-    yield "sagekeel lint: template", "steps", 50, lambda size: _command("lint", write_template(scratch, size))
+    yield (
+        "sagekeel lint: template",
+        "steps",
+        50,
+        lambda size: _command("lint", write_template(scratch, size)),
+    )
     yield "sagekeel lint: YAML", "manifests", 50, lambda size: _command("lint", manifests(size))
     yield "sagekeel explain", "steps", 50, lambda size: _command("explain", definition(size))
     yield (
@@ -64,8 +71,18 @@ def _cases(scratch: Path) -> Iterator[tuple[str, str, int, Measure]]:
         50,
         lambda size: _command("rehearse", definition(size), *_FAULTS, "--html", page),
     )
-    yield "sagekeel rehearse: burst", "slots", 10, lambda size: _command("rehearse", manifests(1, cap=size))
-    yield "sagekeel rehearse: endpoints", "endpoints", 2, lambda size: _command("rehearse", manifests(size))
+    yield (
+        "sagekeel rehearse: burst",
+        "slots",
+        10,
+        lambda size: _command("rehearse", manifests(1, cap=size)),
+    )
+    yield (
+        "sagekeel rehearse: endpoints",
+        "endpoints",
+        2,
+        lambda size: _command("rehearse", manifests(size)),
+    )
     yield "sagekeel local -- true", "", 0, lambda size: _command("local", "--", "true")
     yield "sagekeel size --time 30", "slots", 4, _size
     for name, case in entry_points.CASES.items():
@@ -75,8 +92,13 @@ def _cases(scratch: Path) -> Iterator[tuple[str, str, int, Measure]]:
 def _row(name: str, unit: str, usual: int, measure: Measure) -> list[str]:
     sizes = (usual, 10 * usual) if usual else (0,)
     rounds = [[measure(size) for size in sizes] for _ in range(1 if measure is _size else ROUNDS)]
-    medians = [[median(figures) for figures in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
-    cells = [text for seconds, megabytes in medians for text in (f"{seconds:.3g}", f"{megabytes:.0f}")]
+    medians = [
+        [median(figures) for figures in zip(*runs, strict=True)]
+        for runs in zip(*rounds, strict=True)
+    ]
+    cells = [
+        text for seconds, megabytes in medians for text in (f"{seconds:.3g}", f"{megabytes:.0f}")
+    ]
     if not usual:
         return [name, "", *cells, "", "", ""]
     return [name, f"{usual} {unit}", *cells, f"{medians[1][0] / medians[0][0]:.1f}x"]
@@ -96,7 +118,9 @@ def _entry_point(name: str, size: int) -> tuple[float, float]:
 def _size(slots: int) -> tuple[float, float]:
     # The model has a process of its own, since a child's peak RSS starts from its parent's.
     command = [sys.executable, "-c", _MODEL, str(slots)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as model:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as model:
         assert model.stdout
         return _command("size", model.stdout.readline().strip(), "--latency=1", "--time=30")
 
@@ -104,7 +128,10 @@ def _size(slots: int) -> tuple[float, float]:
 def _python(module: str, *arguments: object) -> tuple[str, float]:
     """The module's output, and its peak megabytes."""
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    with TemporaryFile() as errors, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as child:
+    with (
+        TemporaryFile() as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as child,
+    ):
         assert child.stdout
         output = child.stdout.read().decode()
         _, status, usage = os.wait4(child.pid, 0)

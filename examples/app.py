@@ -24,9 +24,17 @@ from sagekeel_cdk import (
 
 JOBS = Path(__file__).parent / "jobs"
 POLICIES = [
-    RetryPolicy([ExceptionType.SERVICE_FAULT, ExceptionType.THROTTLING], interval_seconds=10, expire_after_min=5),
+    RetryPolicy(
+        [ExceptionType.SERVICE_FAULT, ExceptionType.THROTTLING],
+        interval_seconds=10,
+        expire_after_min=5,
+    ),
     RetryPolicy([ExceptionType.RESOURCE_LIMIT], interval_seconds=60, expire_after_min=120),
-    RetryPolicy([ExceptionType.JOB_INTERNAL_ERROR, ExceptionType.CAPACITY_ERROR], interval_seconds=30, max_attempts=10),
+    RetryPolicy(
+        [ExceptionType.JOB_INTERNAL_ERROR, ExceptionType.CAPACITY_ERROR],
+        interval_seconds=30,
+        max_attempts=10,
+    ),
 ]
 
 app = App()
@@ -61,12 +69,24 @@ evaluate = ProcessingStep(
 )
 good_enough = ConditionStep(
     "GoodEnough",
-    conditions=[Condition.less_than(evaluate.json_get("Report", "metrics.rmse"), ParameterFloat("MaxError", 5.0))],
-    if_steps=[RegisterModelStep("Register", group="nightly", image=image, model_data=train.model_artifacts)],
+    conditions=[
+        Condition.less_than(
+            evaluate.json_get("Report", "metrics.rmse"), ParameterFloat("MaxError", 5.0)
+        )
+    ],
+    if_steps=[
+        RegisterModelStep(
+            "Register", group="nightly", image=image, model_data=train.model_artifacts
+        )
+    ],
     else_steps=[FailStep("Reject", "The model's error is too large.")],
 )
 Pipeline(
-    stack, "Nightly", pipeline_name="nightly", steps=[prepare, train, evaluate, good_enough], retry_policies=POLICIES
+    stack,
+    "Nightly",
+    pipeline_name="nightly",
+    steps=[prepare, train, evaluate, good_enough],
+    retry_policies=POLICIES,
 )
 
 cluster = eks.Cluster.from_cluster_attributes(
@@ -84,7 +104,9 @@ InferenceEndpoint(
     image=f"{registry}/chat-server:1",
     instance_type="ml.g5.8xlarge",
     model=ModelSource.from_s3(data, "models/chat"),
-    request_limits=RequestLimits(max_concurrent_requests=10, max_queue_size=5, overflow_status_code=503),
+    request_limits=RequestLimits(
+        max_concurrent_requests=10, max_queue_size=5, overflow_status_code=503
+    ),
 )
 
 app.synth()

@@ -27,6 +27,8 @@ InferenceEndpoint(
     image="vllm/vllm-openai:v0.8.4",
     model=ModelSource.from_hugging_face("Qwen/Qwen2.5-1.5B-Instruct"),
     args=["--port", "8080", "--download-dir", "/opt/ml/model"],
-    request_limits=RequestLimits(max_concurrent_requests=10, max_queue_size=5, overflow_status_code=503),
+    request_limits=RequestLimits(
+        max_concurrent_requests=10, max_queue_size=5, overflow_status_code=503
+    ),
 )
 app.synth()

@@ -8,4 +8,6 @@ sagemaker = boto3.client("sagemaker")
 for summary in sagemaker.list_pipelines()["PipelineSummaries"]:
     pipeline = sagemaker.describe_pipeline(PipelineName=summary["PipelineName"])
     steps = json.loads(pipeline["PipelineDefinition"])["Steps"]
-    print(f"{pipeline['PipelineArn']} is {pipeline['PipelineStatus']}: {', '.join(step['Name'] for step in steps)}")
+    print(
+        f"{pipeline['PipelineArn']} is {pipeline['PipelineStatus']}: {', '.join(step['Name'] for step in steps)}"
+    )

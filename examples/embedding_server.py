@@ -20,7 +20,11 @@ model = InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"), options)
 
 def embed(text: str) -> list[float]:
     tokens = tokenizer.encode(text)
-    inputs = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
+    inputs = {
+        "input_ids": tokens.ids,
+        "attention_mask": tokens.attention_mask,
+        "token_type_ids": tokens.type_ids,
+    }
     (states,) = model.run(None, {name: [values] for name, values in inputs.items()})
     return list(states[0, : sum(tokens.attention_mask)].mean(axis=0).tolist())
 

@@ -32,13 +32,21 @@ def main() -> None:
     }
     groups = {"cost": ["cpu", "memory", "busy"]}
     parser = argparse.ArgumentParser(prog="python -m bench.sidecar", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"{', '.join(parts)}; cost is cpu, memory and busy (default: all)")
-    parser.add_argument("--rounds", type=int, default=5, help="seeds, or interleaved rounds, behind each median")
+    parser.add_argument(
+        "parts", nargs="*", help=f"{', '.join(parts)}; cost is cpu, memory and busy (default: all)"
+    )
+    parser.add_argument(
+        "--rounds", type=int, default=5, help="seeds, or interleaved rounds, behind each median"
+    )
     parser.add_argument("--first-seed", type=int, default=1)
-    parser.add_argument("--rate", type=int, default=600, help="requests a second, of all overload runs together")
+    parser.add_argument(
+        "--rate", type=int, default=600, help="requests a second, of all overload runs together"
+    )
     parser.add_argument("--plot", type=Path, help="the image file for the curve")
     parser.add_argument("--requests", type=int, default=1_000_000, help="in the soak")
-    parser.add_argument("--runtime", choices=["native", "container"], default="native", help="of the soak")
+    parser.add_argument(
+        "--runtime", choices=["native", "container"], default="native", help="of the soak"
+    )
     args = parser.parse_args()
 
     chosen = [part for name in args.parts or parts for part in groups.get(name, [name])]
@@ -51,7 +59,9 @@ def main() -> None:
 
     allow_open_files(8192)
     with ProcessPoolExecutor(_MOST_RUNS_AT_ONCE) as pool:
-        runner = overload.Runner(pool, range(args.first_seed, args.first_seed + args.rounds), args.rate)
+        runner = overload.Runner(
+            pool, range(args.first_seed, args.first_seed + args.rounds), args.rate
+        )
         for name in chosen:
             print(f"### {name}\n\n{parts[name]()}\n", flush=True)
 

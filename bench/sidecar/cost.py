@@ -48,12 +48,28 @@ def cpu(rounds: int) -> str:
             _pin(model, _LOAD_CORE)
             for each in running:
                 _pin(each, _PROXY_CORE)
-            _warm_up, *taken = ([_microseconds(each, script) for each in running] for _ in range(rounds + 1))
+            _warm_up, *taken = (
+                [_microseconds(each, script) for each in running] for _ in range(rounds + 1)
+            )
         ratios = (median(each[0] / each[peer] for each in taken) for peer in (1, 2))
         rows.append(
-            [name, *(f"{median(each):.1f}" for each in zip(*taken, strict=True)), *(f"{r:.2f}x" for r in ratios)]
+            [
+                name,
+                *(f"{median(each):.1f}" for each in zip(*taken, strict=True)),
+                *(f"{r:.2f}x" for r in ratios),
+            ]
         )
-    return table(["CPU for a request, µs", "sagekeel", "Plain nginx", "HAProxy", "Of nginx's", "Of HAProxy's"], rows)
+    return table(
+        [
+            "CPU for a request, µs",
+            "sagekeel",
+            "Plain nginx",
+            "HAProxy",
+            "Of nginx's",
+            "Of HAProxy's",
+        ],
+        rows,
+    )
 
 
 def _pin(program: Running, core: int) -> None:
@@ -65,16 +81,29 @@ def _microseconds(proxy: Running, script: str) -> float:
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as file:
         print(script, file=file, flush=True)
         before = cpu_seconds(proxy.pid)
-        wrk = ["wrk", "-t1", f"-c{_CONNECTIONS}", "-d1s", "-s", file.name, f"http://{LOOPBACK}:{proxy.port}/v1/chat"]
+        wrk = [
+            "wrk",
+            "-t1",
+            f"-c{_CONNECTIONS}",
+            "-d1s",
+            "-s",
+            file.name,
+            f"http://{LOOPBACK}:{proxy.port}/v1/chat",
+        ]
         report = subprocess.check_output(["taskset", "-c", str(_LOAD_CORE), *wrk], text=True)
     if "Non-2xx" in report:
         raise RuntimeError(f"Some requests failed:\n{report}")
-    return (cpu_seconds(proxy.pid) - before) * 1e6 / int(re.findall(r"(\d+) requests in", report)[0])
+    return (
+        (cpu_seconds(proxy.pid) - before) * 1e6 / int(re.findall(r"(\d+) requests in", report)[0])
+    )
 
 
 def memory(rounds: int) -> str:
     idle, loaded = zip(*(asyncio.run(_megabytes()) for _ in range(rounds)), strict=True)
-    rows = [["Idle", f"{median(idle):.1f}"], [f"{_STREAMS:,} open streams", f"{median(loaded):.1f}"]]
+    rows = [
+        ["Idle", f"{median(idle):.1f}"],
+        [f"{_STREAMS:,} open streams", f"{median(loaded):.1f}"],
+    ]
     return table(["Summed RSS of the entry point, master and worker", "MB"], rows)
 
 
@@ -87,14 +116,20 @@ async def _megabytes() -> tuple[float, float]:
             while not (await asyncio.wait([playing], timeout=0.1))[0]:
                 samples.append(resident_megabytes(sidecar.pid))
     if model.peak != _STREAMS or any(stream.outcome != 200 for stream in streams):
-        raise RuntimeError(f"The streams were not all open at once and answered; the peak was {model.peak}.")
+        raise RuntimeError(
+            f"The streams were not all open at once and answered; the peak was {model.peak}."
+        )
     return samples[0], max(samples)
 
 
 def busy(rounds: int) -> str:
     taken = [(asyncio.run(_busy(Sidecar())), asyncio.run(_busy(HAProxy()))) for _ in range(rounds)]
     shares = [f"{median(each):.1%}" for each in zip(*taken, strict=True)]
-    row = ["A 20 ms model and a standing queue", *shares, f"{median(ours / peer for ours, peer in taken):.1%}"]
+    row = [
+        "A 20 ms model and a standing queue",
+        *shares,
+        f"{median(ours / peer for ours, peer in taken):.1%}",
+    ]
     return table(["Slots busy", "sagekeel", "HAProxy", "Of HAProxy's"], [row])
 
 
@@ -110,5 +145,9 @@ async def _busy(proxy: Proxy, seconds: float = 2) -> float:
         with proxy.before(model.port) as running:
             start = loop.time() + 0.2
             end = start + seconds
-            await asyncio.gather(*(keep_calling(Caller(running.port, model)) for _ in range(5 * SLOTS)))
-    return sum(request.time_within(start, end) for request in model.expected.values()) / (SLOTS * seconds)
+            await asyncio.gather(
+                *(keep_calling(Caller(running.port, model)) for _ in range(5 * SLOTS))
+            )
+    return sum(request.time_within(start, end) for request in model.expected.values()) / (
+        SLOTS * seconds
+    )

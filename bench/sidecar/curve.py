@@ -16,12 +16,17 @@ _MARKERS = "os^vD"
 
 def curve(runner: Runner, plot: Path | None) -> str:
     proxies: list[Proxy] = [Sidecar(), *PEERS]
-    started = {str(proxy): [runner.storm(proxy, Storm(load, 0.25, (1,))) for load in LOADS] for proxy in proxies}
+    started = {
+        str(proxy): [runner.storm(proxy, Storm(load, 0.25, (1,))) for load in LOADS]
+        for proxy in proxies
+    }
     goodput = {name: [each.goodput for each in runs] for name, runs in started.items()}
     burst = {name: runs[-1].served for name, runs in started.items()}
     if plot:
         _draw(goodput, burst).savefig(plot, dpi=130)
-    rows = [[name, *(f"{share:.2f}" for share in (*goodput[name], burst[name]))] for name in started]
+    rows = [
+        [name, *(f"{share:.2f}" for share in (*goodput[name], burst[name]))] for name in started
+    ]
     return f"{table(['Goodput at load', *(f'{load:g}x' for load in LOADS), 'Burst'], rows)}\n\n{runner.timekeeping()}"
 
 
@@ -29,13 +34,23 @@ def _draw(goodput: dict[str, list[float]], burst: dict[str, float]) -> Figure:
     figure = Figure(figsize=(10, 4.2), layout="constrained")
     lines, bars = figure.subplots(1, 2, width_ratios=(3, 2))
     for index, (name, shares) in enumerate(goodput.items()):
-        weight = {"linewidth": 3, "zorder": 3} if index == 0 else {"linewidth": 1.3, "markersize": 5}
-        lines.plot(LOADS, shares, color=_COLOURS[index], marker=_MARKERS[index], label=name)[0].set(**weight)
-    lines.set(title="Overload, from callers who wait 1 s", xlabel="Load (1 is the model's capacity)", ylim=(0, 1.05))
+        weight = (
+            {"linewidth": 3, "zorder": 3} if index == 0 else {"linewidth": 1.3, "markersize": 5}
+        )
+        lines.plot(LOADS, shares, color=_COLOURS[index], marker=_MARKERS[index], label=name)[0].set(
+            **weight
+        )
+    lines.set(
+        title="Overload, from callers who wait 1 s",
+        xlabel="Load (1 is the model's capacity)",
+        ylim=(0, 1.05),
+    )
     lines.set_ylabel("Goodput: model time on answers that were read")
     lines.grid(alpha=0.25)
     lines.legend(frameon=False, loc="center right", bbox_to_anchor=(1, 0.68), fontsize=9)
-    bars.bar_label(bars.barh(list(burst), list(burst.values()), color=_COLOURS), fmt="%.2f", padding=3)
+    bars.bar_label(
+        bars.barh(list(burst), list(burst.values()), color=_COLOURS), fmt="%.2f", padding=3
+    )
     bars.set(title=f"Then {BURST} patient requests at once", xlabel="Share served", xlim=(0, 1.15))
     bars.invert_yaxis()
     for axes in (lines, bars):

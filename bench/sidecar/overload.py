@@ -37,8 +37,12 @@ def _run(proxy: Proxy, requests: list[Request], window: tuple[float, float]) -> 
     opens, closes = start + window[0], start + window[1]
     served = [request for request in requests if request.outcome == 200]
     useful = sum(request.time_within(opens, closes) for request in served)
-    counted = sum(request.counted for request in served) / sum(request.counted for request in requests)
-    return Result(useful / (SLOTS * (closes - opens)), counted, len(served) / len(requests), lateness)
+    counted = sum(request.counted for request in served) / sum(
+        request.counted for request in requests
+    )
+    return Result(
+        useful / (SLOTS * (closes - opens)), counted, len(served) / len(requests), lateness
+    )
 
 
 def _run_on_time(proxy: Proxy, requests: list[Request], window: tuple[float, float]) -> Result:
@@ -80,13 +84,18 @@ class Runner:
         self.started: dict[Future[Result], float] = {}
 
     def start(
-        self, proxy: Proxy, workload: Callable[[Random], list[Request]], window: tuple[float, float] = (0, 1)
+        self,
+        proxy: Proxy,
+        workload: Callable[[Random], list[Request]],
+        window: tuple[float, float] = (0, 1),
     ) -> Runs:
         futures = []
         for seed in self.seeds:
             requests = workload(Random(seed))
             rate = len(requests) / max(request.at for request in requests)
-            while running := {future: its for future, its in self.started.items() if not future.done()}:
+            while running := {
+                future: its for future, its in self.started.items() if not future.done()
+            }:
                 if sum(running.values()) + rate <= self.rate:
                     break
                 wait(running, return_when=FIRST_COMPLETED)
@@ -117,7 +126,9 @@ def storms(runner: Runner, rows: Iterable[Storm], peers: Sequence[Proxy] = PEERS
     for storm, runs in started.items():
         line = [str(storm), *(f"{each.goodput:.3f} / {each.served:.2f}" for each in runs)]
         if peers:
-            line.append(f"{min(each.score for each in runs[:2]) / max(each.score for each in runs[2:]):.2f}x")
+            line.append(
+                f"{min(each.score for each in runs[:2]) / max(each.score for each in runs[2:]):.2f}x"
+            )
         lines.append(line)
     return f"{table(header + ['Score against the best peer'] * bool(peers), lines)}\n\n{runner.timekeeping()}"
 
@@ -125,11 +136,21 @@ def storms(runner: Runner, rows: Iterable[Storm], peers: Sequence[Proxy] = PEERS
 def harms(runner: Runner) -> str:
     """The share served, with shedding off and on."""
     both = (Sidecar(shed_late=False), Sidecar())
-    started = {name: [runner.start(proxy, workload) for proxy in both] for name, workload in HARMS.items()}
-    mixed = {load: [runner.start(proxy, partial(patient_among_hasty, load)) for proxy in both] for load in (1.2, 2)}
+    started = {
+        name: [runner.start(proxy, workload) for proxy in both] for name, workload in HARMS.items()
+    }
+    mixed = {
+        load: [runner.start(proxy, partial(patient_among_hasty, load)) for proxy in both]
+        for load in (1.2, 2)
+    }
     lines = [[name, *(f"{each.served:.3f}" for each in runs)] for name, runs in started.items()]
     for load, runs in mixed.items():
         name = f"Overload of {load}; half wait 1 s and half 10 s"
         lines.append([f"{name}: the patient", *(f"{each.served:.3f}" for each in runs)])
-        lines.append([f"{name}: all", *(f"{each.median(lambda result: result.served_of_all):.3f}" for each in runs)])
+        lines.append(
+            [
+                f"{name}: all",
+                *(f"{each.median(lambda result: result.served_of_all):.3f}" for each in runs),
+            ]
+        )
     return f"{table(['Workload', *map(str, both)], lines)}\n\n{runner.timekeeping()}"

@@ -72,7 +72,12 @@ class Sidecar:
 
     @contextmanager
     def before(self, model: int) -> Iterator[Running]:
-        with Pod(RequestLimits(self.slots, QUEUE), f"{LOOPBACK}:{model}", "native", shed_late=self.shed_late) as pod:
+        with Pod(
+            RequestLimits(self.slots, QUEUE),
+            f"{LOOPBACK}:{model}",
+            "native",
+            shed_late=self.shed_late,
+        ) as pod:
             yield Running(pod.port, pod.pid)
 
 
@@ -109,11 +114,16 @@ def processes(pid: int) -> list[int]:
 
 
 def cpu_seconds(pid: int) -> float:
-    return sum(int(Path(f"/proc/{each}/schedstat").read_text().split()[0]) for each in processes(pid)) / 1e9
+    return (
+        sum(int(Path(f"/proc/{each}/schedstat").read_text().split()[0]) for each in processes(pid))
+        / 1e9
+    )
 
 
 def resident_megabytes(pid: int) -> float:
-    return megabytes_in("".join(Path(f"/proc/{each}/status").read_text() for each in processes(pid)))
+    return megabytes_in(
+        "".join(Path(f"/proc/{each}/status").read_text() for each in processes(pid))
+    )
 
 
 def megabytes_in(statuses: str) -> float:

@@ -18,12 +18,21 @@ _CALLERS = 50
 _MODEL_TIMEOUT = 0.2
 _FOREVER = 30
 _GROWTH_MEGABYTES = 3
-_GAUGES = ("sagekeel_active_requests", "sagekeel_queued_requests", "sagekeel_upload_bytes", "sagekeel_shedding")
+_GAUGES = (
+    "sagekeel_active_requests",
+    "sagekeel_queued_requests",
+    "sagekeel_upload_bytes",
+    "sagekeel_shedding",
+)
 
 
 def _requests(count: int, random: Random) -> Iterator[tuple[int, Request]]:
     for number in range(count):
-        request = Request(service=random.choice((0, 0, 0, 0.002)), patience=_FOREVER, events=random.choice((0, 0, 2)))
+        request = Request(
+            service=random.choice((0, 0, 0, 0.002)),
+            patience=_FOREVER,
+            events=random.choice((0, 0, 2)),
+        )
         request.resets = random.random() < 0.02
         if random.random() < 0.002:
             request.service = _FOREVER * 2
@@ -51,7 +60,8 @@ async def _soak(count: int, runtime: Runtime) -> str:
             del model.expected[number]
             outcomes[request.outcome] += 1
             faults["unanswered"] += request.patience == _FOREVER and (
-                request.outcome == "gave up" or (request.outcome == "cut off" and not request.events)
+                request.outcome == "gave up"
+                or (request.outcome == "cut off" and not request.events)
             )
             faults["twice"] += request.seen > 1
             if number % (count // 10) == 0:
@@ -59,12 +69,22 @@ async def _soak(count: int, runtime: Runtime) -> str:
         caller.hang_up()
 
     async with Model.running() as model:
-        with Pod(_LIMITS, f"{LOOPBACK}:{model.port}", runtime, model_timeout=_MODEL_TIMEOUT, queue_timeout=0.1) as pod:
+        with Pod(
+            _LIMITS,
+            f"{LOOPBACK}:{model.port}",
+            runtime,
+            model_timeout=_MODEL_TIMEOUT,
+            queue_timeout=0.1,
+        ) as pod:
             await asyncio.gather(*(keep_calling(Caller(pod.port, model)) for _ in range(_CALLERS)))
             memory.append(await asyncio.to_thread(_megabytes, pod))
             await asyncio.to_thread(pod.wait_for, active=0, queued=0)
             metrics = pod.metrics()
-            foreign = [line for line in pod.log().splitlines() if not line.startswith('{"time"') or "internal" in line]
+            foreign = [
+                line
+                for line in pod.log().splitlines()
+                if not line.startswith('{"time"') or "internal" in line
+            ]
 
     gauges = sum(metrics[name] for name in _GAUGES)
     growth = max(memory[2:]) - memory[2]

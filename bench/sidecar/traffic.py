@@ -12,7 +12,9 @@ from sagekeel_harness.pods.sockets import BACKLOG, LOOPBACK
 
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 _ANSWER = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"
-_STREAM = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+_STREAM = (
+    b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+)
 _EVENT = b"9\r\ndata: x\n\n\r\n"
 _END = b"\r\n0\r\n\r\n"
 
@@ -56,7 +58,9 @@ class Model:
     @asynccontextmanager
     async def running(cls) -> AsyncIterator["Model"]:
         model, loop = cls(), asyncio.get_running_loop()
-        async with await loop.create_server(lambda: _Connection(model), LOOPBACK, 0, backlog=BACKLOG) as server:
+        async with await loop.create_server(
+            lambda: _Connection(model), LOOPBACK, 0, backlog=BACKLOG
+        ) as server:
             model.port = server.sockets[0].getsockname()[1]
             yield model
 
@@ -133,8 +137,12 @@ class Caller:
         keep = False
         try:
             async with asyncio.timeout(request.patience) as limit:
-                reader, writer = self.streams = self.streams or await asyncio.open_connection(LOOPBACK, self.port)
-                declared = f"X-Request-Timeout: {request.patience:.3f}\r\n" if request.declared else ""
+                reader, writer = self.streams = self.streams or await asyncio.open_connection(
+                    LOOPBACK, self.port
+                )
+                declared = (
+                    f"X-Request-Timeout: {request.patience:.3f}\r\n" if request.declared else ""
+                )
                 text = f"POST /{number} HTTP/1.1\r\nHost: model\r\n{declared}Content-Length: {request.size}\r\n\r\n"
                 writer.write(text.encode() + b"x" * request.size)
                 head = (await reader.readuntil(b"\r\n\r\n")).lower()
@@ -145,7 +153,7 @@ class Caller:
             request.outcome, keep = int(head[9:12]), b"connection: close" not in head
         except TimeoutError:
             request.outcome = "gave up"
-        except (asyncio.IncompleteReadError, ConnectionError):
+        except asyncio.IncompleteReadError, ConnectionError:
             request.outcome = "cut off"
         if not keep:
             self.hang_up()

@@ -43,7 +43,9 @@ class Storm:
 
     def __str__(self) -> str:
         patience = " or ".join(f"{seconds * self.scale:g}" for seconds in self.patience)
-        notes = [f"{self.service:g} s model"] * (self.service != SERVICE) + ["streamed"] * self.streamed
+        notes = [f"{self.service:g} s model"] * (self.service != SERVICE) + [
+            "streamed"
+        ] * self.streamed
         notes += [f"in clumps of {self.clump}"] * (self.clump > 1)
         return ", ".join([f"{self.load:g}x", f"sigma {self.sigma:g}", f"{patience} s", *notes])
 
@@ -70,10 +72,17 @@ class Storm:
             for at in _arrivals(random, self.load * SLOTS / self.service / self.clump, 0, end)
             for _ in range(self.clump)
         ]
-        return storm + _batch(random, end + (max(self.patience) + 0.1) * self.scale, BURST, self.service)
+        return storm + _batch(
+            random, end + (max(self.patience) + 0.1) * self.scale, BURST, self.service
+        )
 
 
-STORMS = (Storm(2, 0.25, (1,)), Storm(2, 0.8, (1,)), Storm(4, 0.5, (0.8, 1.5)), Storm(2, 0.25, (0.6, 1, 2)))
+STORMS = (
+    Storm(2, 0.25, (1,)),
+    Storm(2, 0.8, (1,)),
+    Storm(4, 0.5, (0.8, 1.5)),
+    Storm(2, 0.25, (0.6, 1, 2)),
+)
 VARIANTS = (
     Storm(2, 0.25, (1,), service=0.05),
     Storm(2, 0.25, (1,), service=2),
@@ -92,7 +101,10 @@ HELD_OUT = (
 
 def _mostly_quick(random: Random) -> list[Request]:
     rate = 0.85 * SLOTS / (0.9 * 0.02 + 0.1 * 3)
-    return [Request(at, 3 if random.random() < 0.1 else 0.02, 4, True) for at in _arrivals(random, rate, 0, 24)]
+    return [
+        Request(at, 3 if random.random() < 0.1 else 0.02, 4, True)
+        for at in _arrivals(random, rate, 0, 24)
+    ]
 
 
 def _after_an_overload(random: Random) -> list[Request]:
@@ -105,17 +117,23 @@ def _batches(random: Random) -> list[Request]:
 
 
 def _beside_hasty_callers(random: Random) -> list[Request]:
-    hasty = [Request(at, _service(random), 0.3, counted=False) for at in _arrivals(random, 11, 0, 20)]
+    hasty = [
+        Request(at, _service(random), 0.3, counted=False) for at in _arrivals(random, 11, 0, 20)
+    ]
     return _batches(random) + hasty
 
 
 def _beside_one_hasty_caller(random: Random) -> list[Request]:
-    return _batches(random) + [Request(4.2, _service(random), 0.1, counted=False) for _ in range(20)]
+    return _batches(random) + [
+        Request(4.2, _service(random), 0.1, counted=False) for _ in range(20)
+    ]
 
 
 def _model_speeds_up(random: Random) -> list[Request]:
     slow = [Request(at, 3, counted=False) for at in _arrivals(random, 2.5, 0, 8)]
-    return slow + [Request(at, _service(random, 0.05), 2, True) for at in range(14, 24, 2) for _ in range(60)]
+    return slow + [
+        Request(at, _service(random, 0.05), 2, True) for at in range(14, 24, 2) for _ in range(60)
+    ]
 
 
 def _long_streams(random: Random) -> list[Request]:
@@ -132,7 +150,9 @@ def _cancelled_streams(random: Random) -> list[Request]:
 
 
 def _below_capacity(declared: bool) -> Callable[[Random], list[Request]]:
-    return lambda random: [Request(at, _service(random, sigma=0.8), 1, declared) for at in _arrivals(random, 40, 0, 20)]
+    return lambda random: [
+        Request(at, _service(random, sigma=0.8), 1, declared) for at in _arrivals(random, 40, 0, 20)
+    ]
 
 
 HARMS: dict[str, Callable[[Random], list[Request]]] = {
@@ -151,5 +171,9 @@ HARMS: dict[str, Callable[[Random], list[Request]]] = {
 
 def patient_among_hasty(load: float, random: Random) -> list[Request]:
     """A lasting overload in which half of the callers wait 1 s and the other half, who are counted, 10 s."""
-    waits = ((at, random.choice((1, 10))) for at in _arrivals(random, load * SLOTS / SERVICE, 0, 30))
-    return [Request(at, _service(random), patience, counted=patience == 10) for at, patience in waits]
+    waits = (
+        (at, random.choice((1, 10))) for at in _arrivals(random, load * SLOTS / SERVICE, 0, 30)
+    )
+    return [
+        Request(at, _service(random), patience, counted=patience == 10) for at, patience in waits
+    ]

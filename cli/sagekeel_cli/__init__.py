@@ -18,7 +18,16 @@ _COMMANDS = {
     "sidecar": "run the sidecar on this machine's nginx",
     "size": "measure a model server and recommend its request limits",
 }
-_LOCAL_EXTRA = {"aiohttp", "docker", "jinja2", "matplotlib", "moto", "rich", "testcontainers", "werkzeug"}
+_LOCAL_EXTRA = {
+    "aiohttp",
+    "docker",
+    "jinja2",
+    "matplotlib",
+    "moto",
+    "rich",
+    "testcontainers",
+    "werkzeug",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,11 +44,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _LOCAL_EXTRA:
             raise
-        return _fail(f'{arguments[0]} needs the "local" extra. Install sagekeel again as "sagekeel[local]".')
+        return _fail(
+            f'{arguments[0]} needs the "local" extra. Install sagekeel again as "sagekeel[local]".'
+        )
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python reports it again at exit.
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # Or Python reports it again at exit.
         return 128 + signal.SIGPIPE
     return status
 
@@ -52,7 +65,9 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        command = commands.add_parser(
+            name, help=summary, description=summary[0].upper() + summary[1:] + "."
+        )
         if name == chosen:  # Only this command's imports are paid for.
             module = import_module(f"{__name__}.{name}")
             module.configure(command)

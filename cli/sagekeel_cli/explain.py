@@ -22,11 +22,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    inputs = read_inputs(args.path, harmless=ARGUMENT_CODES)  # A wrong argument does not change the retries.
-    pipelines, endpoints = list(map(_pipeline, inputs.pipelines)), list(map(_endpoint, inputs.manifests))
+    inputs = read_inputs(
+        args.path, harmless=ARGUMENT_CODES
+    )  # A wrong argument does not change the retries.
+    pipelines, endpoints = (
+        list(map(_pipeline, inputs.pipelines)),
+        list(map(_endpoint, inputs.manifests)),
+    )
     if args.format == "json":
         errors = [vars(finding) for finding in inputs.errors]
-        result = {"pipelines": pipelines, "endpoints": endpoints, "errors": errors, "notes": inputs.notes}
+        result = {
+            "pipelines": pipelines,
+            "endpoints": endpoints,
+            "errors": errors,
+            "notes": inputs.notes,
+        }
         print(json.dumps(result, indent=2))
     else:
         blocks = [*map(_pipeline_lines, pipelines), *map(_endpoint_lines, endpoints), inputs.notes]
@@ -35,7 +45,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _pipeline(document: Document) -> dict[str, Any]:
-    return {"name": document.name, "steps": explain_pipeline(document.data), "notes": list(document.stand_ins)}
+    return {
+        "name": document.name,
+        "steps": explain_pipeline(document.data),
+        "notes": list(document.stand_ins),
+    }
 
 
 def _endpoint(document: Document) -> dict[str, Any]:
@@ -80,7 +94,11 @@ def _retry_text(entry: Mapping[str, Any]) -> str:
 
 
 def _endpoint_lines(endpoint: Mapping[str, Any]) -> Iterator[str]:
-    cap, queue, pods = endpoint["max_concurrent_requests"], endpoint["max_queue_size"], endpoint["replicas"]
+    cap, queue, pods = (
+        endpoint["max_concurrent_requests"],
+        endpoint["max_queue_size"],
+        endpoint["replicas"],
+    )
     count = "" if pods is None else f", {pods} pod{'s' * (pods != 1)}"
     yield f"Endpoint {endpoint['name']} ({endpoint['kind']}{count}): on each pod,"
     if cap is None:

@@ -16,7 +16,7 @@ from sagekeel.lint.pipeline.structure import FRAGMENT
 from sagekeel.pipeline.definition import walk_steps, without_branches
 from sagekeel.problems import Code
 from sagekeel.sources import Document, load, scan
-from sagekeel.unknown import unknown
+from sagekeel.tokens import token_for
 
 
 @dataclass
@@ -42,22 +42,34 @@ def read_inputs(path: str, harmless: Collection[Code] = ()) -> Inputs:
     A fragment, such as the example on AWS's page, is no error here: its policies can still be shown.
     """
     loaded = load(path, stand_ins=True)
-    as_written = scan(path).documents if any(document.stand_ins for document in loaded.documents) else []
-    if len(as_written) != len(loaded.documents):  # Nothing stands in, or a parameter's default was a definition.
+    as_written = (
+        scan(path).documents if any(document.stand_ins for document in loaded.documents) else []
+    )
+    if len(as_written) != len(
+        loaded.documents
+    ):  # Nothing stands in, or a parameter's default was a definition.
         as_written = loaded.documents
     inputs = Inputs(notes=[f"Not read: {reason}" for reason in loaded.skipped])
     for written, runnable in zip(as_written, loaded.documents, strict=True):
         if is_checked(written):
-            errors = [problem for problem in check(written) if problem.is_error and problem.code != FRAGMENT]
+            errors = [
+                problem
+                for problem in check(written)
+                if problem.is_error and problem.code != FRAGMENT
+            ]
             inputs.errors += findings_of(written, errors)
             if all(problem.code in harmless for problem in errors):
                 _refuse_unfit_stand_ins(runnable, harmless=(FRAGMENT, BAD_VALUE, *harmless))
                 told = replace(runnable, stand_ins=_worth_telling(written, runnable.stand_ins))
                 (inputs.pipelines if written.kind == "pipeline" else inputs.manifests).append(told)
             else:
-                inputs.notes.append(f"{written.name} was left out: AWS would refuse it. Mend its errors first.")
+                inputs.notes.append(
+                    f"{written.name} was left out: AWS would refuse it. Mend its errors first."
+                )
     if not (inputs.pipelines or inputs.manifests or inputs.errors):
-        raise SagekeelError(" ".join([f"{path}: It holds no pipeline and no endpoint.", *inputs.notes]))
+        raise SagekeelError(
+            " ".join([f"{path}: It holds no pipeline and no endpoint.", *inputs.notes])
+        )
     for finding in inputs.errors:
         print(finding, file=sys.stderr)
     return inputs
@@ -79,8 +91,15 @@ def _refuse_unfit_stand_ins(runnable: Document, harmless: Collection[Code]) -> N
 def _worth_telling(written: Document, stand_ins: tuple[str, ...]) -> tuple[str, ...]:
     """The stand-ins that can change a result: numbers, and text in a setting, but not a role's or a bucket's name."""
     endpoint = endpoint_of(written.data) if written.kind == "manifest" else None
-    deciding: list[object] = [written.data.get("Parameters"), endpoint and dict(endpoint.sidecar_settings)]
+    deciding: list[object] = [
+        written.data.get("Parameters"),
+        endpoint and dict(endpoint.sidecar_settings),
+    ]
     for _, step in walk_steps(written.data):
-        deciding.append(without_branches(step) if step.get("Type") == "Condition" else step.get("RetryPolicies"))
+        deciding.append(
+            without_branches(step) if step.get("Type") == "Condition" else step.get("RetryPolicies")
+        )
     text = json.dumps(deciding)
-    return tuple(note for note in stand_ins if unknown(note.partition(" ")[0]) in text or '"' not in note)
+    return tuple(
+        note for note in stand_ins if token_for(note.partition(" ")[0]) in text or '"' not in note
+    )

@@ -17,7 +17,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a definition, manifests, a template, a Terraform plan as JSON, a folder such as cdk.out, or - for stdin",
     )
-    parser.add_argument("--crd", metavar="FILE", help="check manifests strictly against this CustomResourceDefinition")
+    parser.add_argument(
+        "--crd",
+        metavar="FILE",
+        help="check manifests strictly against this CustomResourceDefinition",
+    )
     parser.add_argument(
         "--suppress",
         action="append",
@@ -45,10 +49,14 @@ def run(args: argparse.Namespace) -> int:
         errors += loaded.errors
         notes += loaded.skipped
         if not documents and not loaded.errors:
-            notes.append(f"{path}: It holds only kinds of Kubernetes object that sagekeel has no rules for.")
+            notes.append(
+                f"{path}: It holds only kinds of Kubernetes object that sagekeel has no rules for."
+            )
         for document in documents:
             checked[document.kind] += 1
-            findings += findings_of(document, check(document, crd=crd, suppress=dict(args.suppress)))
+            findings += findings_of(
+                document, check(document, crd=crd, suppress=dict(args.suppress))
+            )
     if not checked and not errors:
         errors.append("Nothing could be checked.")
 
@@ -71,7 +79,11 @@ def _suppression(text: str) -> tuple[str, str]:
 
 def _summary(findings: list[Finding], checked: Counter[str], unchecked: int) -> str:
     def counted(counts: Counter[str]) -> str:
-        return " and ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in sorted(counts.items()))
+        return " and ".join(
+            f"{count} {noun}{'s' * (count != 1)}" for noun, count in sorted(counts.items())
+        )
 
     found = counted(Counter(finding.severity for finding in findings)) or "No problems"
-    return f"{found} in {counted(checked)}." + (f" {unchecked} more could not be checked." if unchecked else "")
+    return f"{found} in {counted(checked)}." + (
+        f" {unchecked} more could not be checked." if unchecked else ""
+    )

@@ -21,7 +21,9 @@ _PASSED_ON = (*_TYPED, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIG
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [-h] [--kubernetes] [--crd FILE] [--fault F] -- COMMAND..."
     parser.add_argument(
-        "--kubernetes", action="store_true", help="send manifests to a real kube-apiserver, started from PATH"
+        "--kubernetes",
+        action="store_true",
+        help="send manifests to a real kube-apiserver, started from PATH",
     )
     parser.add_argument(
         "--crd",
@@ -37,7 +39,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="F",
         help="make a pipeline step fail, as in Train:CAPACITY_ERROR:45m; may be repeated",
     )
-    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="for example: npx cdk deploy")
+    parser.add_argument(
+        "command", nargs=argparse.REMAINDER, metavar="COMMAND", help="for example: npx cdk deploy"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -69,7 +73,9 @@ def _crds(files: Sequence[str]) -> list[dict[str, Any]]:
     from sagekeel.inference.crd import generated_crds, read_crds
 
     crds = [*generated_crds(), *(crd for file in files for crd in read_crds(file))]
-    return list({(crd["spec"]["group"], crd["spec"]["names"]["kind"]): crd for crd in crds}.values())
+    return list(
+        {(crd["spec"]["group"], crd["spec"]["names"]["kind"]): crd for crd in crds}.values()
+    )
 
 
 def _run(command: Sequence[str], environment: Mapping[str, str]) -> int:
@@ -80,7 +86,9 @@ def _run(command: Sequence[str], environment: Mapping[str, str]) -> int:
     def pass_on(number: int, _frame: object) -> None:
         if not children:
             early.append(number)
-        elif number not in _TYPED or not _in_foreground():  # A terminal sends Ctrl-C to the command itself.
+        elif (
+            number not in _TYPED or not _in_foreground()
+        ):  # A terminal sends Ctrl-C to the command itself.
             children[0].send_signal(number)
 
     with ExitStack() as stack:
@@ -117,12 +125,19 @@ def _forgetting_lookups(cache: Path) -> Iterator[None]:
         yield
     finally:
         after = entries()
-        kept = {key: value for key, value in after.items() if key in before or ":account=" not in key}
+        kept = {
+            key: value for key, value in after.items() if key in before or ":account=" not in key
+        }
         if kept != after:
             if kept != before:
-                cache.write_text(json.dumps(kept, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+                cache.write_text(
+                    json.dumps(kept, indent=2, ensure_ascii=False) + "\n", encoding="utf-8"
+                )
             elif original is None:
                 cache.unlink()
             else:
                 cache.write_bytes(original)
-            print(f"sagekeel: what CDK looked up in local AWS was taken out of {cache.name}.", file=sys.stderr)
+            print(
+                f"sagekeel: what CDK looked up in local AWS was taken out of {cache.name}.",
+                file=sys.stderr,
+            )

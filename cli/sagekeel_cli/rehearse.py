@@ -16,14 +16,31 @@ from sagekeel_harness.rehearsal.terminal import endpoint_lines, pipeline_lines
 def configure(parser: argparse.ArgumentParser) -> None:
     add_arguments(parser)
     for flag, metavar, reader, summary in (
-        ("--fault", "F", str, "STEP:TYPE, STEP:TYPE:3 or STEP:TYPE:45m, with @3h if each attempt takes that long"),
+        (
+            "--fault",
+            "F",
+            str,
+            "STEP:TYPE, STEP:TYPE:3 or STEP:TYPE:45m, with @3h if each attempt takes that long",
+        ),
         ("--parameter", "K=V", _pair, "a pipeline parameter's value"),
-        ("--assume", "STEP=true", _assumption, "the outcome of a Condition step whose value nobody gave"),
+        (
+            "--assume",
+            "STEP=true",
+            _assumption,
+            "the outcome of a Condition step whose value nobody gave",
+        ),
     ):
         parser.add_argument(
-            flag, metavar=metavar, type=reader, action="append", default=[], help=f"{summary}; may be repeated"
+            flag,
+            metavar=metavar,
+            type=reader,
+            action="append",
+            default=[],
+            help=f"{summary}; may be repeated",
         )
-    parser.add_argument("--html", metavar="FILE", help="also write the result as one self-contained page")
+    parser.add_argument(
+        "--html", metavar="FILE", help="also write the result as one self-contained page"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -44,7 +61,9 @@ def run(args: argparse.Namespace) -> int:
         from sagekeel_harness.report import rehearsal_page, write_page
 
         write_page(args.html, rehearsal_page(result))
-    return int(bool(inputs.errors) or any(pipeline["status"] != "Succeeded" for pipeline in pipelines))
+    return int(
+        bool(inputs.errors) or any(pipeline["status"] != "Succeeded" for pipeline in pipelines)
+    )
 
 
 def _pipelines(
@@ -52,7 +71,9 @@ def _pipelines(
 ) -> tuple[list[dict[str, Any]], list[str]]:
     if not documents:
         if is_whole and (args.fault or args.parameter or args.assume):
-            raise SagekeelError(f"{args.path}: --fault, --parameter and --assume are for pipelines, and it holds none.")
+            raise SagekeelError(
+                f"{args.path}: --fault, --parameter and --assume are for pipelines, and it holds none."
+            )
         return [], []
     from sagekeel_harness.rehearsal.pipelines import rehearse_pipelines
 
@@ -67,7 +88,9 @@ def _burst(document: Document) -> dict[str, Any]:
     burst = rehearse_burst(endpoint).to_json()
     burst["notes"] += document.stand_ins
     if endpoint.kind != "Deployment":
-        burst["notes"].append("This is what AWS documents, shown on sagekeel's sidecar; AWS's own is not public.")
+        burst["notes"].append(
+            "This is what AWS documents, shown on sagekeel's sidecar; AWS's own is not public."
+        )
     return burst
 
 
@@ -81,5 +104,7 @@ def _pair(text: str) -> tuple[str, str]:
 def _assumption(text: str) -> tuple[str, bool]:
     step, _, outcome = (part.strip() for part in text.partition("="))
     if not step or outcome.lower() not in ("true", "false"):
-        raise argparse.ArgumentTypeError(f"{shown(text)} must have the form STEP=true or STEP=false.")
+        raise argparse.ArgumentTypeError(
+            f"{shown(text)} must have the form STEP=true or STEP=false."
+        )
     return step, outcome.lower() == "true"

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 if find_spec("aws_cdk") is None:
     raise ModuleNotFoundError(
-        'sagekeel_cdk needs the "cdk" extra. Install sagekeel again as "sagekeel[cdk]".', name="aws_cdk"
+        'sagekeel_cdk needs the "cdk" extra. Install sagekeel again as "sagekeel[cdk]".',
+        name="aws_cdk",
     )
 
 _SUBPACKAGES = ("pipeline", "inference", "cluster")

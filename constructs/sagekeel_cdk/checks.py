@@ -17,7 +17,9 @@ from sagekeel.sources.document import Document
 def suppression_entries(suppress: Mapping[str, str] | None) -> dict[str, str]:
     """A construct's `suppress=` as metadata or annotations, where `sagekeel lint cdk.out` finds it."""
     if not isinstance(suppress, Mapping | None):
-        raise ValueError(f'suppress is {shown(suppress)}; it must map codes to reasons, as in {{"SK110": "why"}}.')
+        raise ValueError(
+            f'suppress is {shown(suppress)}; it must map codes to reasons, as in {{"SK110": "why"}}.'
+        )
     for code, reason in (suppress or {}).items():
         if message := complaint(str(code), reason):
             raise ValueError(message)
@@ -41,7 +43,9 @@ def check_at_synth(
     """
 
     def document() -> Document:
-        return Document(kind, scope.node.id, data(), problems=tuple(problems), suppressions=suppress or {})
+        return Document(
+            kind, scope.node.id, data(), problems=tuple(problems), suppressions=suppress or {}
+        )
 
     scope.node.add_validation(_Validation(scope, document))
 
@@ -62,6 +66,9 @@ class _Validation:
         for problem in check(self._document()):
             found = errors if problem.is_error else warnings.setdefault(problem.code.id, [])
             found.append(f"{problem.code.id} {problem.message}")
-        for code, messages in warnings.items():  # One call into Node for each code, however many steps it concerns.
+        for (
+            code,
+            messages,
+        ) in warnings.items():  # One call into Node for each code, however many steps it concerns.
             Annotations.of(self._scope).add_warning_v2(f"sagekeel:{code}", "\n".join(messages))
         return errors

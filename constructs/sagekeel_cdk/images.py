@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from aws_cdk import Aws
 from aws_cdk import aws_iam as iam
 
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 
 if TYPE_CHECKING:
     from aws_cdk.aws_ecr import IRepository
@@ -21,7 +21,12 @@ _ECR_URI = re.compile(
     rf"(?P<account>{_TOKEN}|\d+)\.dkr[.-]ecr(?:-fips)?\.(?P<region>{_TOKEN}|[^./]+)\.[^/]+"
     rf"/(?P<name>(?:{_TOKEN}|[^:@])+)"
 )
-_PULL = ["ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:DescribeImages", "ecr:GetDownloadUrlForLayer"]
+_PULL = [
+    "ecr:BatchCheckLayerAvailability",
+    "ecr:BatchGetImage",
+    "ecr:DescribeImages",
+    "ecr:GetDownloadUrlForLayer",
+]
 
 
 def image_uri(image: Image) -> str:
@@ -43,13 +48,19 @@ def grant_pull(image: Image, grantee: iam.IGrantable) -> None:
     repository = getattr(image, "repository", image)
     if arn := getattr(repository, "repository_arn", None) or _repository_arn(image_uri(image)):
         iam.Grant.add_to_principal(grantee=grantee, actions=_PULL, resource_arns=[arn])
-        iam.Grant.add_to_principal(grantee=grantee, actions=["ecr:GetAuthorizationToken"], resource_arns=["*"])
+        iam.Grant.add_to_principal(
+            grantee=grantee, actions=["ecr:GetAuthorizationToken"], resource_arns=["*"]
+        )
 
 
 def _repository_arn(uri: str) -> str | None:
     if match := _ECR_URI.match(uri):
         # A token at the very end may hold the tag as well as the name, and then the name is not known.
-        name = "*" if uri.endswith(match["name"]) and is_unknown(match["name"]) else match["name"]
+        name = (
+            "*" if uri.endswith(match["name"]) and is_unresolved(match["name"]) else match["name"]
+        )
         return f"arn:{Aws.PARTITION}:ecr:{match['region']}:{match['account']}:repository/{name}"
-    registry_is_unknown = is_unknown(uri.partition("/")[0])
-    return f"arn:{Aws.PARTITION}:ecr:{Aws.REGION}:*:repository/*" if registry_is_unknown else None
+    registry_is_unresolved = is_unresolved(uri.partition("/")[0])
+    return (
+        f"arn:{Aws.PARTITION}:ecr:{Aws.REGION}:*:repository/*" if registry_is_unresolved else None
+    )

@@ -36,14 +36,19 @@ class TokenJson:
 
     def known(self) -> Any:
         """The document for rules to check, during synth: a token is left only where the value comes at deploy time."""
-        known = {token: _literal(value) for token, value in self._values.items() if _is_known(value)}
+        known = {
+            token: _literal(value) for token, value in self._values.items() if _is_known(value)
+        }
         return json.loads(_TOKEN.sub(lambda match: known.get(match[0], match[0]), self._text))
 
     def template_size(self) -> int:
         """About how many bytes the text takes in a template, where CDK gives each part of a join several lines."""
         uses = Counter(_TOKEN.findall(self._text))
         parts = {token: json.dumps(self._values[token], indent=1) for token in uses}
-        extra = sum(n * (len(parts[t]) - len(t) + _INDENT * (parts[t].count("\n") + 3)) for t, n in uses.items())
+        extra = sum(
+            n * (len(parts[t]) - len(t) + _INDENT * (parts[t].count("\n") + 3))
+            for t, n in uses.items()
+        )
         return len(json.dumps(self._text)) + extra
 
     def produce(self) -> str:
@@ -63,7 +68,9 @@ class TokenJson:
     def _values(self) -> dict[str, Any]:
         """What each distinct token resolves to, from one call into Node."""
         tokens = list(dict.fromkeys(_TOKEN.findall(self._text)))
-        values = self._stack.resolve([{"value": token if token[0] == "$" else json.loads(token)} for token in tokens])
+        values = self._stack.resolve(
+            [{"value": token if token[0] == "$" else json.loads(token)} for token in tokens]
+        )
         return {token: entry.get("value") for token, entry in zip(tokens, values, strict=True)}
 
 
@@ -76,8 +83,14 @@ def _dumps(data: Any) -> str:
 def as_token(value: object) -> str:
     """CDK's IResolvable as a string token. Any other object raises ValueError."""
     if not hasattr(value, "creation_stack"):
-        fix = "its to_seconds()" if hasattr(value, "to_seconds") else "text, a number, a list, a mapping or a token"
-        raise ValueError(f"An option is of type {type(value).__name__}, which cannot be written as JSON; give {fix}.")
+        fix = (
+            "its to_seconds()"
+            if hasattr(value, "to_seconds")
+            else "text, a number, a list, a mapping or a token"
+        )
+        raise ValueError(
+            f"An option is of type {type(value).__name__}, which cannot be written as JSON; give {fix}."
+        )
     return Token.as_string(value)
 
 

@@ -19,4 +19,8 @@ files = (root / "input/test").glob("*.csv")
 labels = [float(row.partition(",")[0]) for file in files for row in file.read_text().splitlines()]
 report = root / "output/report/report.json"
 report.parent.mkdir(parents=True, exist_ok=True)
-report.write_text(json.dumps({"metrics": {"rmse": math.sqrt(fmean((label - prediction) ** 2 for label in labels))}}))
+report.write_text(
+    json.dumps(
+        {"metrics": {"rmse": math.sqrt(fmean((label - prediction) ** 2 for label in labels))}}
+    )
+)

@@ -9,7 +9,11 @@ parser.add_argument("--split", type=float, default=0.8)
 parser.add_argument("--root", type=Path, default=Path("/opt/ml/processing"))
 args = parser.parse_args()
 
-rows = [row for file in sorted((args.root / "input/raw").glob("*.csv")) for row in file.read_text().splitlines()]
+rows = [
+    row
+    for file in sorted((args.root / "input/raw").glob("*.csv"))
+    for row in file.read_text().splitlines()
+]
 random.Random(0).shuffle(rows)
 cut = round(len(rows) * args.split)
 for name, part in (("train", rows[:cut]), ("test", rows[cut:])):

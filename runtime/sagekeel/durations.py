@@ -13,7 +13,9 @@ _PART = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)([dhms])"
 def parse_duration(text: str) -> float:
     """The seconds in "90s", "45m", "1.5h", "2d" or "1h30m"."""
     if not re.fullmatch(f"(?:{_PART}){{1,4}}", text.lower()):
-        raise ValueError(f"{shown(text)} is not a duration; write a number and s, m, h or d, such as 45m.")
+        raise ValueError(
+            f"{shown(text)} is not a duration; write a number and s, m, h or d, such as 45m."
+        )
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text.lower()))
 
 
@@ -38,5 +40,7 @@ def as_seconds(duration: float | str | timedelta) -> float:
     if isinstance(duration, timedelta):
         duration = duration.total_seconds()
     if not isinstance(duration, int | float) or not 0 <= duration < float("inf"):
-        raise ValueError(f'{shown(duration)} is not a duration; give seconds, 0 or more, or text such as "45m".')
+        raise ValueError(
+            f'{shown(duration)} is not a duration; give seconds, 0 or more, or text such as "45m".'
+        )
     return duration

@@ -22,7 +22,11 @@ def explain_pipeline(definition: Mapping[str, Any]) -> list[dict[str, Any]]:
         {
             "name": step.name,
             "type": step.type.name,
-            "retries": [_retries(step, error) for error in ExceptionType if error in step.type.exception_types],
+            "retries": [
+                _retries(step, error)
+                for error in ExceptionType
+                if error in step.type.exception_types
+            ],
             "notes": list(_late_failures(step)),
         }
         for step in read_steps(definition).values()

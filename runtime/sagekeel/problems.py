@@ -35,7 +35,11 @@ class Problem:
 
     def under(self, path: Path, subject: str | None = None) -> "Problem":
         """The same problem as the enclosing document sees it: further down, and said of `subject`."""
-        return replace(self, path=path + self.path, message=f"{subject}: {self.message}" if subject else self.message)
+        return replace(
+            self,
+            path=path + self.path,
+            message=f"{subject}: {self.message}" if subject else self.message,
+        )
 
 
 def raise_errors(problems: Iterable[Problem]) -> None:
@@ -59,8 +63,13 @@ def closest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | Non
     by_lower, forwards, backwards = _indexed(tuple(choices))
     word = word[:200].lower()
     candidates: Iterable[str] = by_lower
-    if len(by_lower) > 100:  # Comparing it with each is slow, so take those that start or end most like it.
-        candidates = {*_around(word, forwards), *(choice[::-1] for choice in _around(word[::-1], backwards))}
+    if (
+        len(by_lower) > 100
+    ):  # Comparing it with each is slow, so take those that start or end most like it.
+        candidates = {
+            *_around(word, forwards),
+            *(choice[::-1] for choice in _around(word[::-1], backwards)),
+        }
     matches = get_close_matches(word, candidates, n=1, cutoff=cutoff)
     return by_lower[matches[0]] if matches else None
 

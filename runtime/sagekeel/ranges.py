@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 
 from sagekeel.problems import shown
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 
 
 def python_name(key: str) -> str:
@@ -21,11 +21,15 @@ class Range:
 
     def complaint(self, name: str, value: object) -> str | None:
         """Why `value` will not do for the setting `name`, or None if it will or is not known yet."""
-        if is_unknown(value):
+        if is_unresolved(value):
             return None
         span = f"{self.low} or more" if self.high is None else f"{self.low} to {self.high}"
         if isinstance(value, bool) or not isinstance(value, int | float):
-            fix = " Take the quotes off." if isinstance(value, str) and re.fullmatch(r"[0-9.]+", value) else ""
+            fix = (
+                " Take the quotes off."
+                if isinstance(value, str) and re.fullmatch(r"[0-9.]+", value)
+                else ""
+            )
             return f"{name} is {shown(value)}, which is not a number; SageMaker allows {span}.{fix}"
         if not self.low <= value <= (sys.float_info.max if self.high is None else self.high):
             return f"{name} is {shown(value)}; SageMaker allows {span}."
@@ -35,4 +39,4 @@ class Range:
 
     def tidy(self, value: float) -> float:
         """A valid value as JSON should carry it: 30.0 seconds is 30."""
-        return int(value) if self.whole and not is_unknown(value) else value
+        return int(value) if self.whole and not is_unresolved(value) else value

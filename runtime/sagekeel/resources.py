@@ -47,10 +47,18 @@ class Resource:
     @property
     def actions(self) -> tuple[str, ...]:
         """The IAM actions that the pipeline's role needs on resources of `arn_type`."""
-        operations = (self.create, self.describe, *([self.stop] if self.is_job else []), "AddTags", *self.more_actions)
+        operations = (
+            self.create,
+            self.describe,
+            *([self.stop] if self.is_job else []),
+            "AddTags",
+            *self.more_actions,
+        )
         return tuple(f"sagemaker:{operation}" for operation in operations)
 
-    def call(self, client: Any, verb: Literal["create", "describe", "stop"], **request: Any) -> dict[str, Any]:
+    def call(
+        self, client: Any, verb: Literal["create", "describe", "stop"], **request: Any
+    ) -> dict[str, Any]:
         """Make one of this resource's calls on a boto3 client."""
         from botocore import xform_name
 
@@ -69,7 +77,11 @@ class Resource:
         if status not in ("Failed", "Stopped"):
             return None
         reason = description.get("FailureReason", "")
-        return f"The job was stopped. {reason}".strip() if status == "Stopped" else reason or "The job failed."
+        return (
+            f"The job was stopped. {reason}".strip()
+            if status == "Stopped"
+            else reason or "The job failed."
+        )
 
     def has_ended(self, description: Mapping[str, Any]) -> bool:
         return description[self.status_key] in ("Completed", "Failed", "Stopped")

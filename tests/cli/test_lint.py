@@ -19,7 +19,9 @@ FILES = {
     "clean.json": LAMBDA.format(kind='"Lambda"', more=""),
     "wrong.json": LAMBDA.format(kind='"Lambda"', more=',\n"Name": "Again"'),
     "odd.json": LAMBDA.format(kind='"Quantum"', more=""),
-    "escape.json": LAMBDA.format(kind='"Lambda"', more=',\n"\\u001b[2J\\u009b": 1, "\\u001b[2J\\u009b": 2'),
+    "escape.json": LAMBDA.format(
+        kind='"Lambda"', more=',\n"\\u001b[2J\\u009b": 1, "\\u001b[2J\\u009b": 2'
+    ),
     "broken.json": "{",
     "service.yaml": "apiVersion: v1\nkind: Service\n",
 }
@@ -50,14 +52,23 @@ def test_an_error_is_shown_with_its_file_line_and_path(lint):
 def test_json_has_the_documented_keys(lint):
     [finding] = json.loads(lint("wrong.json", "--format", "json")[1])
     assert finding.pop("message")
-    assert finding == {"code": "SK001", "severity": "error", "file": "wrong.json", "line": 8, "path": "Steps[0].Name"}
+    assert finding == {
+        "code": "SK001",
+        "severity": "error",
+        "file": "wrong.json",
+        "line": 8,
+        "path": "Steps[0].Name",
+    }
 
 
 def test_a_warning_does_not_fail_and_can_be_suppressed(lint):
     status, out, _ = lint("odd.json", "--format", "json")
     [warning] = json.loads(out)
     assert (status, warning["severity"]) == (0, "warning")
-    assert lint("odd.json", "--suppress", f"{warning['code']}=a new type")[1] == "No problems in 1 pipeline.\n"
+    assert (
+        lint("odd.json", "--suppress", f"{warning['code']}=a new type")[1]
+        == "No problems in 1 pipeline.\n"
+    )
 
 
 def test_a_suppression_with_no_reason_is_refused(lint, capsys):
@@ -94,11 +105,16 @@ def test_chinese_names_are_printed_in_an_ascii_locale(tmp_path):
     (tmp_path / "a.json").write_bytes('{"Steps": [], "训练": 1, "训练": 2}'.encode("utf-16"))
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     command = [sys.executable, "-m", "sagekeel_cli", "lint", tmp_path]
-    assert '"训练" is given twice' in subprocess.run(command, env=ascii_only, capture_output=True).stdout.decode()
+    assert (
+        '"训练" is given twice'
+        in subprocess.run(command, env=ascii_only, capture_output=True).stdout.decode()
+    )
 
 
 def test_linting_a_definition_imports_no_parser_or_client_that_it_does_not_need(tmp_path):
     (tmp_path / "clean.json").write_text(FILES["clean.json"])
     script = "import sys; from sagekeel_cli import main; main(['lint', 'clean.json']); print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
     assert not {"yaml", "pydantic", "boto3", "httpx", "moto"} & set(done.stdout.split())

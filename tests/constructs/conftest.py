@@ -14,9 +14,15 @@ def synth_warnings():
 
     def of(stack):
         metadata = Path(stack.node.root.synth().directory, f"{stack.artifact_id}.metadata.json")
-        entries = [(path, entry) for path, found in json.loads(metadata.read_text()).items() for entry in found]
+        entries = [
+            (path, entry)
+            for path, found in json.loads(metadata.read_text()).items()
+            for entry in found
+        ]
         return [
-            (path, entry["data"]) for path, entry in entries if entry["type"] in ("aws:cdk:warning", "aws:cdk:error")
+            (path, entry["data"])
+            for path, entry in entries
+            if entry["type"] in ("aws:cdk:warning", "aws:cdk:error")
         ]
 
     return of

@@ -24,11 +24,15 @@ def test_the_shortest_sensible_time_out_is_read_in_seconds(lua, headers, seconds
     assert float(lua(READ, *headers)) == seconds
 
 
-@pytest.mark.parametrize("text", ["", "0", "0.0", "-1", "nan", "inf", "0x10", "1e-9", "5s", "1, 2", ".", "NOT_GIVEN"])
+@pytest.mark.parametrize(
+    "text", ["", "0", "0.0", "-1", "nan", "inf", "0x10", "1e-9", "5s", "1, 2", ".", "NOT_GIVEN"]
+)
 def test_a_time_out_that_makes_no_sense_is_ignored(lua, text):
     assert lua(READ, "X-Request-Timeout", text) == "nil"
 
 
-@pytest.mark.parametrize("text", ["9" * 400, "0." + "1" * 400, "1" * 100_000 + "x"], ids=["huge", "long", "no number"])
+@pytest.mark.parametrize(
+    "text", ["9" * 400, "0." + "1" * 400, "1" * 100_000 + "x"], ids=["huge", "long", "no number"]
+)
 def test_a_long_text_is_ignored_without_being_read(lua, text):
     assert lua(READ, "X-Request-Timeout", text) == "nil"

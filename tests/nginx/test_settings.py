@@ -50,8 +50,12 @@ def test_lua_and_request_limits_allow_the_same_values(lua, name, value):
 
 
 def test_lua_and_python_list_the_same_settings_and_defaults(lua):
-    listed = lua('for _, s in ipairs(require("sagekeel.settings").all) do print(s.flag, s.variable, s.default) end')
-    assert [tuple(line.split("\t")) for line in listed.splitlines()] == [setting[:3] for setting in SETTINGS]
+    listed = lua(
+        'for _, s in ipairs(require("sagekeel.settings").all) do print(s.flag, s.variable, s.default) end'
+    )
+    assert [tuple(line.split("\t")) for line in listed.splitlines()] == [
+        setting[:3] for setting in SETTINGS
+    ]
 
 
 def test_the_defaults_are_those_that_aws_documents():
@@ -123,7 +127,9 @@ def test_a_bad_value_gets_one_line_with_the_setting_and_the_cause(lua, name, tex
         ("PATH", "/bin", "false"),
     ],
 )
-def test_a_misspelt_variable_is_told_from_those_of_kubernetes_services(lua, variable, text, verdict):
+def test_a_misspelt_variable_is_told_from_those_of_kubernetes_services(
+    lua, variable, text, verdict
+):
     assert lua('print(require("sagekeel.settings").stray(...))', variable, text) == verdict
 
 

@@ -14,4 +14,6 @@ CASES = [
 
 @pytest.mark.parametrize(("spec", "name"), CASES)
 def test_lua(lua, spec, name):
-    assert lua('local file, name = ...; dofile(file)[name](); print("passed")', spec, name) == "passed"
+    assert (
+        lua('local file, name = ...; dofile(file)[name](); print("passed")', spec, name) == "passed"
+    )

@@ -5,12 +5,16 @@ from hypothesis import strategies as st
 from sagekeel.durations import format_duration, parse_duration
 
 
-@pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("45M", 2700), ("1.5h", 5400), ("1d1h", 90_000)])
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("90s", 90), ("45M", 2700), ("1.5h", 5400), ("1d1h", 90_000)]
+)
 def test_durations_are_read(text, seconds):
     assert parse_duration(text) == seconds
 
 
-@pytest.mark.parametrize("text", ["", "45", "m", "-1s", "1e3s", "1w", "٣s", "1s\n", "9" * 400 + "d"])
+@pytest.mark.parametrize(
+    "text", ["", "45", "m", "-1s", "1e3s", "1w", "٣s", "1s\n", "9" * 400 + "d"]
+)
 def test_other_text_is_refused(text):
     with pytest.raises(ValueError, match="is not a duration"):
         parse_duration(text)

@@ -11,20 +11,28 @@ from aws_cdk import aws_s3 as s3
 from aws_cdk.aws_eks_v2 import CfnAddon
 from constructs import Construct, IDependable
 
+from sagekeel.nested import merged, plain
 from sagekeel.problems import did_you_mean, shown
 from sagekeel_cdk.cluster.grants import TLS_BUCKET_PREFIX
 from sagekeel_cdk.cluster.load_balancer_policy import load_balancer_statements
 from sagekeel_cdk.cluster.nag import acknowledge
 from sagekeel_cdk.cluster.orchestrator import EksCluster
 from sagekeel_cdk.cluster.roles import allow, service_account_role
-from sagekeel_cdk.cluster.values import merged
 
 S3_DRIVER = "aws-mountpoint-s3-csi-driver"
 _FSX_DRIVER = "aws-fsx-csi-driver"
 _POD_IDENTITY = "eks-pod-identity-agent"
 _INFERENCE = "amazon-sagemaker-hyperpod-inference"
 _NETWORKING = ("vpc-cni", "kube-proxy", "coredns")
-_NAMES = (*_NETWORKING, _POD_IDENTITY, "metrics-server", "cert-manager", S3_DRIVER, _FSX_DRIVER, _INFERENCE)
+_NAMES = (
+    *_NETWORKING,
+    _POD_IDENTITY,
+    "metrics-server",
+    "cert-manager",
+    S3_DRIVER,
+    _FSX_DRIVER,
+    _INFERENCE,
+)
 _NAMESPACE = "hyperpod-inference-system"
 
 
@@ -62,14 +70,22 @@ class Addons(Construct):
         for name in (*settings, *existing):
             if name not in _NAMES:
                 hint = did_you_mean(str(name), _NAMES)
-                raise ValueError(f"{shown(name)} is not one of the add-ons: {', '.join(_NAMES)}.{hint}")
+                raise ValueError(
+                    f"{shown(name)} is not one of the add-ons: {', '.join(_NAMES)}.{hint}"
+                )
         if _INFERENCE in existing:
-            raise ValueError(f"{_INFERENCE} serves one HyperPod cluster. To use it, call from_attributes instead.")
+            raise ValueError(
+                f"{_INFERENCE} serves one HyperPod cluster. To use it, call from_attributes instead."
+            )
         for name, setting in settings.items():
             if not isinstance(setting, AddonSettings):
-                raise ValueError(f"addons[{shown(name)}] is {shown(setting)}; it must be an AddonSettings.")
+                raise ValueError(
+                    f"addons[{shown(name)}] is {shown(setting)}; it must be an AddonSettings."
+                )
             if name in self._skipped:
-                raise ValueError(f"addons has settings for {name}, which eks_cluster has already. Set them there.")
+                raise ValueError(
+                    f"addons has settings for {name}, which eks_cluster has already. Set them there."
+                )
 
     def before_nodes(self) -> list[Construct]:
         """The daemon sets, which a node needs as it joins, and which turn active without one."""
@@ -80,7 +96,9 @@ class Addons(Construct):
         if agent := self._eks.eks_pod_identity_agent:
             resource: Any = agent.node.default_child
             if _POD_IDENTITY in self._settings:
-                resource.addon_version, resource.configuration_values = self._configured(_POD_IDENTITY, {})
+                resource.addon_version, resource.configuration_values = self._configured(
+                    _POD_IDENTITY, {}
+                )
             return [*addons, resource]
         return addons + self._install(_POD_IDENTITY)
 
@@ -103,7 +121,9 @@ class Addons(Construct):
             for addon in self._install(name, after=[nodes, *dns], role=roles.get(name))
         ]
 
-    def inference(self, cluster_arn: str, tls_bucket: s3.IBucket, after: Sequence[IDependable]) -> Construct:
+    def inference(
+        self, cluster_arn: str, tls_bucket: s3.IBucket, after: Sequence[IDependable]
+    ) -> Construct:
         """The operator, with the load balancer controller and KEDA that come with it."""
         operator = self._role(
             "Operator",
@@ -140,8 +160,14 @@ class Addons(Construct):
             "hyperpodClusterArn": cluster_arn,
             "tlsCertificateS3Bucket": tls_bucket.bucket_name,
             "jumpstartGatedModelDownloadRoleArn": gated_models.role_arn,
-            "alb": {"enabled": True, "serviceAccount": {"create": True, "roleArn": load_balancer.role_arn}},
-            "keda": {"enabled": True, "auth": {"aws": {"irsa": {"enabled": True, "roleArn": keda.role_arn}}}},
+            "alb": {
+                "enabled": True,
+                "serviceAccount": {"create": True, "roleArn": load_balancer.role_arn},
+            },
+            "keda": {
+                "enabled": True,
+                "auth": {"aws": {"irsa": {"enabled": True, "roleArn": keda.role_arn}}},
+            },
         }
         # From v2 the gateway is on unless turned off, and needs a role of its own. v1 refuses the key.
         if not str(self._settings.get(_INFERENCE, AddonSettings()).version).startswith("v1."):
@@ -154,7 +180,7 @@ class Addons(Construct):
 
     def _configured(self, name: str, ours: Mapping[str, Any]) -> tuple[str | None, str | None]:
         setting = self._settings.get(name, AddonSettings())
-        values = merged(ours, setting.values)
+        values = plain(merged(ours, setting.values))
         return setting.version, Stack.of(self).to_json_string(values) if values else None
 
     def _install(
@@ -192,7 +218,11 @@ def make_tls_bucket(scope: Construct) -> s3.Bucket:
         block_public_access=s3.BlockPublicAccess.BLOCK_ALL,
         enforce_ssl=True,
     )
-    acknowledge(bucket, "S1", "It holds the endpoints' public certificates, so reads of it are not worth logging.")
+    acknowledge(
+        bucket,
+        "S1",
+        "It holds the endpoints' public certificates, so reads of it are not worth logging.",
+    )
     return bucket
 
 

@@ -11,10 +11,10 @@ from aws_cdk import Annotations, Stack, aws_eks, aws_eks_v2
 from aws_cdk.aws_s3_assets import Asset
 from constructs import Construct
 
+from sagekeel.nested import merged, plain
 from sagekeel.problems import shown
 from sagekeel_cdk.cluster.nag import acknowledge
 from sagekeel_cdk.cluster.orchestrator import EksCluster, is_eks_v1
-from sagekeel_cdk.cluster.values import merged
 
 _AGENT = "health-monitoring-agent"
 _HOW_TO_GET_IT = """AWS publishes it in no chart repository. Get it with
@@ -26,10 +26,14 @@ and give that folder."""
 def built_chart(given: str | os.PathLike[str] | None) -> Path:
     """The chart's folder, if Helm could install it as it is. The deploy has no step that builds it."""
     if not given:
-        raise ValueError(f"dependencies_chart must be the folder of HyperPod's Helm chart. {_HOW_TO_GET_IT}")
+        raise ValueError(
+            f"dependencies_chart must be the folder of HyperPod's Helm chart. {_HOW_TO_GET_IT}"
+        )
     folder = Path(given).expanduser()
     if not (folder / "Chart.yaml").is_file():
-        raise ValueError(f"dependencies_chart is {folder}, which holds no Chart.yaml. {_HOW_TO_GET_IT}")
+        raise ValueError(
+            f"dependencies_chart is {folder}, which holds no Chart.yaml. {_HOW_TO_GET_IT}"
+        )
     present = {_describe(path)[0] for path in folder.glob("charts/*/Chart.yaml")}
     present |= {re.sub(r"-v?\d+\.\d+.*", "", path.stem) for path in folder.glob("charts/*.tgz")}
     # Helm wants every dependency to be there, even one that the values turn off.
@@ -41,10 +45,12 @@ def built_chart(given: str | os.PathLike[str] | None) -> Path:
     return folder
 
 
-def install_chart(scope: Construct, eks: EksCluster, folder: Path, values: Mapping[str, Any]) -> Construct:
+def install_chart(
+    scope: Construct, eks: EksCluster, folder: Path, values: Mapping[str, Any]
+) -> Construct:
     region = Stack.of(scope).region
     # With no node to ask, the chart would take the agent's image from us-east-1.
-    values = merged({_AGENT: {"region": region}}, values)
+    values = plain(merged({_AGENT: {"region": region}}, values))
     if region.startswith("cn-") and not values.get(_AGENT, {}).get("hmaimage"):
         Annotations.of(scope).add_warning_v2(
             "sagekeel:china-agent-image",
@@ -81,5 +87,7 @@ def _describe(path: Path) -> tuple[str, list[str]]:
         return str(chart["name"]), [str(entry["name"]) for entry in chart.get("dependencies") or ()]
     except (OSError, yaml.YAMLError) as error:
         raise ValueError(f"{path} cannot be read: {error}") from None
-    except (KeyError, TypeError):
-        raise ValueError(f"{path} is not a Helm chart's: it and each of its dependencies need a name.") from None
+    except KeyError, TypeError:
+        raise ValueError(
+            f"{path} is not a Helm chart's: it and each of its dependencies need a name."
+        ) from None

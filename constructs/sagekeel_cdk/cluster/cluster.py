@@ -16,7 +16,12 @@ from sagekeel_cdk.cluster.addons import S3_DRIVER, Addons, AddonSettings, make_t
 from sagekeel_cdk.cluster.chart import built_chart, install_chart
 from sagekeel_cdk.cluster.grants import folder_reading, grant, tls_management
 from sagekeel_cdk.cluster.instance_groups import InstanceGroup, check_groups, check_name, vpc_config
-from sagekeel_cdk.cluster.network import make_vpc, node_security_group, private_subnets, security_group_rules
+from sagekeel_cdk.cluster.network import (
+    make_vpc,
+    node_security_group,
+    private_subnets,
+    security_group_rules,
+)
 from sagekeel_cdk.cluster.orchestrator import EksCluster, check_given_eks, make_eks
 from sagekeel_cdk.cluster.roles import node_role
 from sagekeel_cdk.objects import refuse_names
@@ -75,15 +80,23 @@ class HyperPodCluster(Construct):
             cluster_name = Names.unique_resource_name(self, max_length=63, separator="-").lower()
         check_name("cluster_name", cluster_name)
         chart_folder = built_chart(dependencies_chart)
-        _check_eks_choice(eks_cluster, existing_addons, vpc, admin_role=admin_role, eks_options=eks_options)
+        _check_eks_choice(
+            eks_cluster, existing_addons, vpc, admin_role=admin_role, eks_options=eks_options
+        )
         refuse_names({"admin_role": admin_role})
         if S3_DRIVER in existing_addons and not model_reader_roles:
-            raise ValueError(f"existing_addons has {S3_DRIVER}, so give its role in model_reader_roles.")
+            raise ValueError(
+                f"existing_addons has {S3_DRIVER}, so give its role in model_reader_roles."
+            )
 
         vpc = eks_cluster.vpc if eks_cluster else vpc or make_vpc(self)
         subnets = private_subnets(vpc, vpc_subnets)
-        eks = self.eks_cluster = eks_cluster or make_eks(self, vpc, subnets, admin_role, eks_options or {})
-        installer = Addons(self, eks, own_cluster=not eks_cluster, settings=addons or {}, existing=existing_addons)
+        eks = self.eks_cluster = eks_cluster or make_eks(
+            self, vpc, subnets, admin_role, eks_options or {}
+        )
+        installer = Addons(
+            self, eks, own_cluster=not eks_cluster, settings=addons or {}, existing=existing_addons
+        )
 
         self.security_group = node_security_group(self, vpc)
         # EKS's own group opens the way to the control plane and the internet. It is also the one, found by its
@@ -119,7 +132,9 @@ class HyperPodCluster(Construct):
         self.inference_ready = installer.inference(self.cluster_arn, self.tls_bucket, prerequisites)
         self.addon_roles: Mapping[str, iam.Role] = installer.roles
         self._operators: Sequence[iam.IRole] = [installer.roles["Operator"]]
-        readers = [role for name, role in installer.roles.items() if name in ("S3Driver", "Operator")]
+        readers = [
+            role for name, role in installer.roles.items() if name in ("S3Driver", "Operator")
+        ]
         self._model_readers: Sequence[iam.IRole] = [*readers, *model_reader_roles]
 
     @staticmethod
@@ -147,13 +162,17 @@ class HyperPodCluster(Construct):
         cluster._model_readers = model_reader_roles
         return cluster
 
-    def grant_model_read(self, bucket: s3.IBucket, prefix: str = "", *, scope: Construct | None = None) -> Construct:
+    def grant_model_read(
+        self, bucket: s3.IBucket, prefix: str = "", *, scope: Construct | None = None
+    ) -> Construct:
         """Let the cluster read the model at `prefix`. Depend on the result to wait for the grant.
 
         Args:
             scope: Where the policy goes; by default, the cluster. For a bucket in a later stack, give that stack.
         """
-        return grant(scope or self, "ModelRead", self._model_readers, folder_reading(bucket, prefix))
+        return grant(
+            scope or self, "ModelRead", self._model_readers, folder_reading(bucket, prefix)
+        )
 
     def grant_tls(
         self,
@@ -173,7 +192,14 @@ class HyperPodCluster(Construct):
         for group in groups:
             if script := group.script:
                 bucket = s3.Bucket.from_bucket_name(self, f"Scripts{len(grants)}", script["bucket"])
-                grants.append(grant(self, "ScriptRead", [self.node_role], folder_reading(bucket, script["folder"])))
+                grants.append(
+                    grant(
+                        self,
+                        "ScriptRead",
+                        [self.node_role],
+                        folder_reading(bucket, script["folder"]),
+                    )
+                )
         return grants
 
 
@@ -183,10 +209,15 @@ class _ImportedCluster(HyperPodCluster):
 
 
 def _check_eks_choice(
-    eks_cluster: EksCluster | None, existing_addons: Sequence[str], vpc: ec2.IVpc | None, **for_new_eks: object
+    eks_cluster: EksCluster | None,
+    existing_addons: Sequence[str],
+    vpc: ec2.IVpc | None,
+    **for_new_eks: object,
 ) -> None:
     if isinstance(existing_addons, str):
-        raise ValueError(f"existing_addons must be a list of names, such as [{shown(existing_addons)}].")
+        raise ValueError(
+            f"existing_addons must be a list of names, such as [{shown(existing_addons)}]."
+        )
     if eks_cluster is None:
         if existing_addons:
             raise ValueError("existing_addons needs eks_cluster: a new EKS cluster has no add-ons.")
@@ -194,4 +225,6 @@ def _check_eks_choice(
     check_given_eks(eks_cluster)
     for_new_eks["another vpc"] = vpc and vpc.vpc_id != eks_cluster.vpc.vpc_id
     if given := [name for name, value in for_new_eks.items() if value]:
-        raise ValueError(f"{' and '.join(given)} cannot be given with eks_cluster, which has its own.")
+        raise ValueError(
+            f"{' and '.join(given)} cannot be given with eks_cluster, which has its own."
+        )

@@ -12,7 +12,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.cluster.nag import acknowledge
 from sagekeel_cdk.cluster.roles import Statement, allow, wildcards
 
@@ -24,28 +24,46 @@ def folder_reading(bucket: s3.IBucket, prefix: str) -> list[Statement]:
     statements = [
         # Mountpoint lists the bucket's root when a volume names no prefix, so listing cannot be narrowed.
         allow("s3", "ListBucket", [bucket.bucket_arn]),
-        allow("s3", "GetObject", [bucket.arn_for_objects(each) for each in ([f"{key}/*", key] if key else ["*"])]),
+        allow(
+            "s3",
+            "GetObject",
+            [bucket.arn_for_objects(each) for each in ([f"{key}/*", key] if key else ["*"])],
+        ),
     ]
     if encryption_key := bucket.encryption_key:
         statements.append(allow("kms", "Decrypt", [encryption_key.key_arn]))
     return statements
 
 
-def tls_management(certificate_arn: str | None, hosted_zone_id: str | None, output_uri: str | None) -> list[Statement]:
+def tls_management(
+    certificate_arn: str | None, hosted_zone_id: str | None, output_uri: str | None
+) -> list[Statement]:
     """What an endpoint's TLS and DNS settings need beyond the operator's managed policy."""
     statements = []
     if certificate_arn:
         statements.append(allow("acm", "DescribeCertificate GetCertificate", [certificate_arn]))
     if hosted_zone_id:
         zone = f"arn:{Aws.PARTITION}:route53:::hostedzone/{hosted_zone_id}"
-        statements.append(allow("route53", "GetHostedZone ListResourceRecordSets ChangeResourceRecordSets", [zone]))
-    if output_uri and output_uri.startswith("s3://") and not output_uri.startswith(f"s3://{TLS_BUCKET_PREFIX}"):
+        statements.append(
+            allow(
+                "route53", "GetHostedZone ListResourceRecordSets ChangeResourceRecordSets", [zone]
+            )
+        )
+    if (
+        output_uri
+        and output_uri.startswith("s3://")
+        and not output_uri.startswith(f"s3://{TLS_BUCKET_PREFIX}")
+    ):
         objects = f"arn:{Aws.PARTITION}:s3:::{_as_pattern(output_uri.removeprefix('s3://'))}/*"
-        statements.append(allow("s3", "GetObject PutObject PutObjectTagging DeleteObject", [objects]))
+        statements.append(
+            allow("s3", "GetObject PutObject PutObjectTagging DeleteObject", [objects])
+        )
     return statements
 
 
-def grant(scope: Construct, id: str, roles: Sequence[iam.IRole], statements: Sequence[Statement]) -> Construct:
+def grant(
+    scope: Construct, id: str, roles: Sequence[iam.IRole], statements: Sequence[Statement]
+) -> Construct:
     """Something to depend on. It is empty when there is no role, or nothing to grant."""
     taken = sum(child.node.id.startswith(id) for child in scope.node.children)
     holder = Construct(scope, f"{id}{taken or ''}")
@@ -58,11 +76,17 @@ def grant(scope: Construct, id: str, roles: Sequence[iam.IRole], statements: Seq
             roles=list(roles),
             document=iam.PolicyDocument.from_json({"Statement": list(statements)}),
         )
-        with suppress(RuntimeError):  # CDK refuses an id with a stray bracket, as a prefix can have: that one shows.
-            acknowledge(holder, "IAM5", "Every file in this one folder is needed.", **wildcards(statements))
+        with suppress(
+            RuntimeError
+        ):  # CDK refuses an id with a stray bracket, as a prefix can have: that one shows.
+            acknowledge(
+                holder, "IAM5", "Every file in this one folder is needed.", **wildcards(statements)
+            )
     return holder
 
 
 def _as_pattern(path: str) -> str:
     """A path in which IAM sees no wildcard and no variable."""
-    return path.strip("/") if is_unknown(path) else re.sub(r"[*?$]", r"${\g<0>}", path.strip("/"))
+    return (
+        path.strip("/") if is_unresolved(path) else re.sub(r"[*?$]", r"${\g<0>}", path.strip("/"))
+    )

@@ -16,7 +16,7 @@ from constructs import Construct
 
 from sagekeel.problems import did_you_mean, shown
 from sagekeel.ranges import Range
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 
 _NAME = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?")
 _INSTANCE_TYPE = re.compile(r"ml\.[a-z][a-z0-9-]*\.(medium|large|\d*xlarge|metal[a-z0-9-]*)")
@@ -54,7 +54,8 @@ class InstanceGroup:
         complaints = (
             instance_type_complaint(self.instance_type),
             _COUNT.complaint("instance_count", self.instance_count),
-            self.volume_size_gb is not None and _VOLUME_SIZE.complaint("volume_size_gb", self.volume_size_gb),
+            self.volume_size_gb is not None
+            and _VOLUME_SIZE.complaint("volume_size_gb", self.volume_size_gb),
             self.lifecycle_script is not None
             and not self.script
             and f"lifecycle_script is {shown(self.lifecycle_script)}; it must be like s3://bucket/folder/on_create.sh.",
@@ -65,14 +66,18 @@ class InstanceGroup:
             ),
         )
         if any(complaints):
-            raise ValueError("\n".join(f"{self.name}: {complaint}" for complaint in complaints if complaint))
+            raise ValueError(
+                "\n".join(f"{self.name}: {complaint}" for complaint in complaints if complaint)
+            )
 
     @property
     def script(self) -> re.Match[str] | None:
         """The lifecycle script's `bucket`, `folder` and `file`."""
         return _SCRIPT.fullmatch(str(self.lifecycle_script))
 
-    def render(self, role: iam.IRole, security_group_ids: Sequence[str]) -> CfnCluster.ClusterInstanceGroupProperty:
+    def render(
+        self, role: iam.IRole, security_group_ids: Sequence[str]
+    ) -> CfnCluster.ClusterInstanceGroupProperty:
         options: dict[str, Any] = {
             "instance_group_name": self.name,
             "instance_type": self.instance_type,
@@ -80,20 +85,25 @@ class InstanceGroup:
             "execution_role": role.role_arn,
         }
         if self.volume_size_gb is not None:
-            volume = CfnCluster.ClusterEbsVolumeConfigProperty(volume_size_in_gb=self.volume_size_gb)
+            volume = CfnCluster.ClusterEbsVolumeConfigProperty(
+                volume_size_in_gb=self.volume_size_gb
+            )
             options["instance_storage_configs"] = [
                 CfnCluster.ClusterInstanceStorageConfigProperty(ebs_volume_config=volume)
             ]
         if script := self.script:
             options["life_cycle_config"] = CfnCluster.ClusterLifeCycleConfigProperty(
-                source_s3_uri=f"s3://{script['bucket']}/{script['folder']}", on_create=script["file"]
+                source_s3_uri=f"s3://{script['bucket']}/{script['folder']}",
+                on_create=script["file"],
             )
         if self.subnets:
             options["override_vpc_config"] = vpc_config(self.subnets, security_group_ids)
         return CfnCluster.ClusterInstanceGroupProperty(**options | dict(self.extra))
 
 
-def vpc_config(subnets: Sequence[ec2.ISubnet], security_group_ids: Sequence[str]) -> CfnCluster.VpcConfigProperty:
+def vpc_config(
+    subnets: Sequence[ec2.ISubnet], security_group_ids: Sequence[str]
+) -> CfnCluster.VpcConfigProperty:
     return CfnCluster.VpcConfigProperty(
         subnets=[subnet.subnet_id for subnet in subnets], security_group_ids=security_group_ids
     )
@@ -101,7 +111,7 @@ def vpc_config(subnets: Sequence[ec2.ISubnet], security_group_ids: Sequence[str]
 
 def check_name(subject: str, name: object) -> None:
     """SageMaker's rule for the names of clusters and instance groups."""
-    if not (isinstance(name, str) and (is_unknown(name) or _NAME.fullmatch(name))):
+    if not (isinstance(name, str) and (is_unresolved(name) or _NAME.fullmatch(name))):
         raise ValueError(
             f"{subject} is {shown(name)}; SageMaker allows 1 to 63 letters, digits and hyphens, "
             "with no hyphen at either end."
@@ -110,27 +120,36 @@ def check_name(subject: str, name: object) -> None:
 
 def check_groups(scope: Construct, groups: Sequence[InstanceGroup]) -> None:
     """Raise for groups that cannot make a working cluster; warn of those that may not."""
-    if not isinstance(groups, Sequence) or not all(isinstance(group, InstanceGroup) for group in groups):
+    if not isinstance(groups, Sequence) or not all(
+        isinstance(group, InstanceGroup) for group in groups
+    ):
         raise ValueError(f"instance_groups is {shown(groups)}; it must be a list of InstanceGroup.")
     if len(groups) > 100:
         raise ValueError(f"instance_groups has {len(groups)} groups; SageMaker allows at most 100.")
     names = [group.name for group in groups]
     if twice := [name for name in names if names.count(name) > 1]:
-        raise ValueError(f"instance_groups has two groups named {shown(twice[0])}; each needs its own name.")
-    hosts = [group for group in groups if group.instance_count and not ARM.match(group.instance_type)]
+        raise ValueError(
+            f"instance_groups has two groups named {shown(twice[0])}; each needs its own name."
+        )
+    hosts = [
+        group for group in groups if group.instance_count and not ARM.match(group.instance_type)
+    ]
     if not hosts:
         raise ValueError(
             "instance_groups has no x86 node, so the add-ons and the inference operator would never start. "
             'Add one, such as InstanceGroup("system", instance_type="ml.m5.4xlarge").'
         )
-    if all(_SMALL.fullmatch(group.instance_type) for group in hosts) and 0 < sum(g.instance_count for g in hosts) < 3:
+    if (
+        all(_SMALL.fullmatch(group.instance_type) for group in hosts)
+        and 0 < sum(g.instance_count for g in hosts) < 3
+    ):
         Annotations.of(scope).add_warning_v2(
             "sagekeel:few-pods",
             "Each of these nodes holds at most 14 pods, and the add-ons alone run about 20, "
             'so they may never start. Add a node, such as InstanceGroup("system", instance_type="ml.m5.4xlarge").',
         )
     for group in groups:
-        if not is_unknown(group.instance_type) and group.instance_type not in _instance_types():
+        if not is_unresolved(group.instance_type) and group.instance_type not in _instance_types():
             Annotations.of(scope).add_warning_v2(
                 "sagekeel:unknown-instance-type",
                 f"{group.name}: this version of botocore does not list {group.instance_type} for HyperPod. "
@@ -139,7 +158,7 @@ def check_groups(scope: Construct, groups: Sequence[InstanceGroup]) -> None:
 
 
 def instance_type_complaint(value: object) -> str | None:
-    if isinstance(value, str) and (is_unknown(value) or _INSTANCE_TYPE.fullmatch(value)):
+    if isinstance(value, str) and (is_unresolved(value) or _INSTANCE_TYPE.fullmatch(value)):
         return None
     hint = did_you_mean(str(value), _instance_types())
     return f"instance_type is {shown(value)}; HyperPod's types are in lower case and look like ml.g5.8xlarge.{hint}"
@@ -147,5 +166,9 @@ def instance_type_complaint(value: object) -> str | None:
 
 @cache
 def _instance_types() -> frozenset[str]:
-    shape: Any = botocore.session.get_session().get_service_model("sagemaker").shape_for("ClusterInstanceType")
+    shape: Any = (
+        botocore.session.get_session()
+        .get_service_model("sagemaker")
+        .shape_for("ClusterInstanceType")
+    )
     return frozenset(shape.enum)

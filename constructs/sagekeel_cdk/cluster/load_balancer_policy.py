@@ -24,9 +24,15 @@ def load_balancer_statements() -> list[Statement]:
             "DescribeSecurityGroups DescribeSubnets DescribeTags DescribeVpcPeeringConnections DescribeVpcs "
             "GetCoipPoolUsage GetSecurityGroupsForVpc",
         ),
-        allow("iam", "CreateServiceLinkedRole", StringEquals={"iam:AWSServiceName": f"{_ELB}.amazonaws.com"}),
+        allow(
+            "iam",
+            "CreateServiceLinkedRole",
+            StringEquals={"iam:AWSServiceName": f"{_ELB}.amazonaws.com"},
+        ),
         # Its own security groups, and the rules that let them reach the nodes' group.
-        allow("ec2", "CreateSecurityGroup AuthorizeSecurityGroupIngress RevokeSecurityGroupIngress"),
+        allow(
+            "ec2", "CreateSecurityGroup AuthorizeSecurityGroupIngress RevokeSecurityGroupIngress"
+        ),
         allow(
             "ec2",
             "CreateTags",
@@ -65,7 +71,9 @@ def load_balancer_statements() -> list[Statement]:
         allow("acm", "ListCertificates DescribeCertificate"),
         allow("iam", "ListServerCertificates GetServerCertificate"),
         allow("cognito-idp", "DescribeUserPoolClient"),
-        allow("shield", "GetSubscriptionState DescribeProtection CreateProtection DeleteProtection"),
+        allow(
+            "shield", "GetSubscriptionState DescribeProtection CreateProtection DeleteProtection"
+        ),
         *(
             allow(waf, "GetWebACL GetWebACLForResource AssociateWebACL DisassociateWebACL")
             for waf in ("wafv2", "waf-regional")

@@ -11,8 +11,15 @@ from constructs import IConstruct
 def acknowledge(scope: IConstruct, rule: str, reason: str, **findings: Any) -> None:
     """Accept `rule` under `scope`. For the IAM rules, only the `Action`s, `Resource`s or `Policy`s that are listed."""
     resolved: dict[str, list[Any]] = Stack.of(scope).resolve(findings)
-    ids = [f"{rule}[{kind}::{_spelled(value)}]" for kind, values in resolved.items() for value in values]
-    rules = [Acknowledgment(id=f"AwsSolutions-{id}", reason=reason) for id in (ids if findings else [rule])]
+    ids = [
+        f"{rule}[{kind}::{_spelled(value)}]"
+        for kind, values in resolved.items()
+        for value in values
+    ]
+    rules = [
+        Acknowledgment(id=f"AwsSolutions-{id}", reason=reason)
+        for id in (ids if findings else [rule])
+    ]
     Validations.of(scope).acknowledge(*rules)
 
 

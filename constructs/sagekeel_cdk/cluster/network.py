@@ -12,12 +12,19 @@ def make_vpc(scope: Construct) -> ec2.Vpc:
         max_azs=2,
         subnet_configuration=[
             ec2.SubnetConfiguration(
-                name="Public", subnet_type=ec2.SubnetType.PUBLIC, cidr_mask=24, map_public_ip_on_launch=False
+                name="Public",
+                subnet_type=ec2.SubnetType.PUBLIC,
+                cidr_mask=24,
+                map_public_ip_on_launch=False,
             ),
             # Every pod takes an address here.
-            ec2.SubnetConfiguration(name="Private", subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS, cidr_mask=18),
+            ec2.SubnetConfiguration(
+                name="Private", subnet_type=ec2.SubnetType.PRIVATE_WITH_EGRESS, cidr_mask=18
+            ),
         ],
-        gateway_endpoints={"S3": ec2.GatewayVpcEndpointOptions(service=ec2.GatewayVpcEndpointAwsService.S3)},
+        gateway_endpoints={
+            "S3": ec2.GatewayVpcEndpointOptions(service=ec2.GatewayVpcEndpointAwsService.S3)
+        },
         flow_logs={"Rejected": ec2.FlowLogOptions(traffic_type=ec2.FlowLogTrafficType.REJECT)},
     )
 
@@ -25,9 +32,13 @@ def make_vpc(scope: Construct) -> ec2.Vpc:
 def private_subnets(vpc: ec2.IVpc, selection: ec2.SubnetSelection | None) -> list[ec2.ISubnet]:
     selected = vpc.select_subnets(**selection._values) if selection else vpc.select_subnets()
     # Before its lookup, a VPC is a stand-in; CDK then runs the app again.
-    if not selected.is_pending_lookup and (selected.has_public or not 1 <= len(selected.subnets) <= 16):
+    if not selected.is_pending_lookup and (
+        selected.has_public or not 1 <= len(selected.subnets) <= 16
+    ):
         found = "public ones" if selected.has_public else len(selected.subnets)
-        raise ValueError(f"HyperPod needs 1 to 16 private subnets, and vpc_subnets selects {found} in this VPC.")
+        raise ValueError(
+            f"HyperPod needs 1 to 16 private subnets, and vpc_subnets selects {found} in this VPC."
+        )
     return selected.subnets
 
 

@@ -28,7 +28,9 @@ def make_eks(
     options: Mapping[str, Any],
 ) -> aws_eks_v2.Cluster:
     if "vpc" in options:
-        raise ValueError("eks_options has vpc. The nodes need it too, so give it to HyperPodCluster itself.")
+        raise ValueError(
+            "eks_options has vpc. The nodes need it too, so give it to HyperPodCluster itself."
+        )
     if len(subnets) < 2:
         raise ValueError(
             "EKS needs subnets in two zones, and vpc_subnets selects one subnet. "
@@ -47,7 +49,9 @@ def make_eks(
     }
     if "kubectl_provider_options" not in settings:
         layer = KubectlV34Layer(scope, "KubectlLayer")
-        settings["kubectl_provider_options"] = aws_eks_v2.KubectlProviderOptions(kubectl_layer=layer)
+        settings["kubectl_provider_options"] = aws_eks_v2.KubectlProviderOptions(
+            kubectl_layer=layer
+        )
     cluster = aws_eks_v2.Cluster(scope, "Eks", **settings)
     _acknowledge_cdk_defaults(cluster)
     return cluster
@@ -67,7 +71,9 @@ def check_given_eks(cluster: EksCluster) -> None:
     if not is_eks_v1(cluster):
         needed.append("kubectl_provider")
     if missing := [name for name in needed if not _knows(cluster, name)]:
-        raise ValueError(f"eks_cluster has no {', '.join(missing)}. Give them where it is made or imported.")
+        raise ValueError(
+            f"eks_cluster has no {', '.join(missing)}. Give them where it is made or imported."
+        )
 
 
 def _knows(cluster: EksCluster, name: str) -> bool:
@@ -84,11 +90,18 @@ def _acknowledge_cdk_defaults(cluster: aws_eks_v2.Cluster) -> None:
         "As in AWS's HyperPod reference, kubectl reaches the API from outside the VPC, with IAM credentials. "
         "eks_options can make the endpoint private.",
     )
-    acknowledge_managed_policies(cluster, "CDK attaches these to the EKS cluster's role and its kubectl provider's.")
+    acknowledge_managed_policies(
+        cluster, "CDK attaches these to the EKS cluster's role and its kubectl provider's."
+    )
     provider = cluster.node.find_child("KubectlProvider")
     handler = cast(aws_lambda.Function, provider.node.find_child("Handler"))
     acknowledge(handler, "L1", "CDK picks the runtime of its kubectl handler.")
-    acknowledge(provider, "IAM5", "CDK's provider calls its own handler.", Resource=[f"{handler.function_arn}:*"])
+    acknowledge(
+        provider,
+        "IAM5",
+        "CDK's provider calls its own handler.",
+        Resource=[f"{handler.function_arn}:*"],
+    )
     for resource in cluster.node.find_all():
         if isinstance(resource, aws_eks_v2.CfnCluster | aws_lambda.CfnFunction):
             # CDK gives these a DependsOn that a reference already implies, which is harmless.

@@ -8,7 +8,7 @@ from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.cluster.nag import acknowledge, acknowledge_managed_policies
 from sagekeel_cdk.cluster.orchestrator import EksCluster
 
@@ -18,15 +18,24 @@ Statement = dict[str, Any]
 _SAGEMAKER = "sagemaker.amazonaws.com"
 
 
-def allow(service: str, actions: str, resources: Sequence[str] = ("*",), **conditions: Mapping[str, Any]) -> Statement:
+def allow(
+    service: str, actions: str, resources: Sequence[str] = ("*",), **conditions: Mapping[str, Any]
+) -> Statement:
     """A statement for a service's `actions`, which are separated by spaces. Keywords are condition operators."""
-    statement = {"Effect": "Allow", "Action": [f"{service}:{a}" for a in actions.split()], "Resource": list(resources)}
+    statement = {
+        "Effect": "Allow",
+        "Action": [f"{service}:{a}" for a in actions.split()],
+        "Resource": list(resources),
+    }
     return {**statement, "Condition": conditions} if conditions else statement
 
 
 def wildcards(statements: Sequence[Statement]) -> dict[str, list[str]]:
     """The actions and the resources that cdk-nag asks a reason for."""
-    return {key: sorted({v for s in statements for v in s[key] if "*" in v}) for key in ("Action", "Resource")}
+    return {
+        key: sorted({v for s in statements for v in s[key] if "*" in v})
+        for key in ("Action", "Resource")
+    }
 
 
 def arn(service: str, resource: str) -> str:
@@ -35,7 +44,10 @@ def arn(service: str, resource: str) -> str:
 
 
 def node_role(
-    scope: Construct, eks: EksCluster, subnets: Sequence[ec2.ISubnet], security_group_ids: Sequence[str]
+    scope: Construct,
+    eks: EksCluster,
+    subnets: Sequence[ec2.ISubnet],
+    security_group_ids: Sequence[str],
 ) -> iam.Role:
     """What SageMaker needs to put nodes in the VPC, and what the VPC CNI and the kubelet need on them."""
     network = [
@@ -59,7 +71,10 @@ def node_role(
             "DetachNetworkInterface DescribeNetworkInterfaces DescribeVpcs DescribeSubnets DescribeSecurityGroups "
             "DescribeDhcpOptions DescribeInstances DescribeInstanceTypes DescribeTags",
         ),
-        allow("ecr", "GetAuthorizationToken BatchCheckLayerAvailability BatchGetImage GetDownloadUrlForLayer"),
+        allow(
+            "ecr",
+            "GetAuthorizationToken BatchCheckLayerAvailability BatchGetImage GetDownloadUrlForLayer",
+        ),
         allow("eks-auth", "AssumeRoleForPodIdentity", [eks.cluster_arn]),
         allow("cloudwatch", "DescribeAlarms"),
         allow("fsx", "DescribeFileSystems"),
@@ -76,12 +91,21 @@ def node_role(
 
 
 def service_account_role(
-    scope: Construct, id: str, eks: EksCluster, account: str, *, sagemaker_too: bool = False, **options: Any
+    scope: Construct,
+    id: str,
+    eks: EksCluster,
+    account: str,
+    *,
+    sagemaker_too: bool = False,
+    **options: Any,
 ) -> iam.Role:
     """A role for the service account `namespace:name` of this one cluster, through its OIDC provider."""
     provider = eks.open_id_connect_provider
     issuer = provider.open_id_connect_provider_issuer
-    claims = {f"{issuer}:aud": "sts.amazonaws.com", f"{issuer}:sub": f"system:serviceaccount:{account}"}
+    claims = {
+        f"{issuer}:aud": "sts.amazonaws.com",
+        f"{issuer}:sub": f"system:serviceaccount:{account}",
+    }
     trust = [
         {
             "Effect": "Allow",
@@ -91,13 +115,19 @@ def service_account_role(
         }
     ]
     if sagemaker_too:
-        trust.append({"Effect": "Allow", "Principal": {"Service": _SAGEMAKER}, "Action": "sts:AssumeRole"})
-    role = _role(scope, id, iam.WebIdentityPrincipal(provider.open_id_connect_provider_arn), **options)
+        trust.append(
+            {"Effect": "Allow", "Principal": {"Service": _SAGEMAKER}, "Action": "sts:AssumeRole"}
+        )
+    role = _role(
+        scope, id, iam.WebIdentityPrincipal(provider.open_id_connect_provider_arn), **options
+    )
     document = {"Version": "2012-10-17", "Statement": trust}
     # A key in a template cannot wait for deploy time, as a new cluster's issuer must. CloudFormation also takes the
     # document as text, which spares each role a custom resource.
     resource = cast(iam.CfnRole, role.node.default_child)
-    resource.assume_role_policy_document = Stack.of(scope).to_json_string(document) if is_unknown(issuer) else document
+    resource.assume_role_policy_document = (
+        Stack.of(scope).to_json_string(document) if is_unresolved(issuer) else document
+    )
     return role
 
 
@@ -111,12 +141,18 @@ def _role(
     statements: Sequence[Statement] = (),
     why_wildcards: str = "",
 ) -> iam.Role:
-    inline = {id: iam.PolicyDocument.from_json({"Statement": list(statements)})} if statements else None
+    inline = (
+        {id: iam.PolicyDocument.from_json({"Statement": list(statements)})} if statements else None
+    )
     role = iam.Role(scope, id, assumed_by=principal, role_name=name, inline_policies=inline)
     if managed_policy:
         role.add_managed_policy(iam.ManagedPolicy.from_aws_managed_policy_name(managed_policy))
-        acknowledge_managed_policies(role, "AWS keeps this policy in step with what HyperPod needs.")
+        acknowledge_managed_policies(
+            role, "AWS keeps this policy in step with what HyperPod needs."
+        )
     if why_wildcards:
         # On the role's own resource, so that what a user grants it later is still checked.
-        acknowledge(role.node.find_child("Resource"), "IAM5", why_wildcards, **wildcards(statements))
+        acknowledge(
+            role.node.find_child("Resource"), "IAM5", why_wildcards, **wildcards(statements)
+        )
     return role

@@ -5,7 +5,13 @@ from sagekeel_cdk.inference.endpoint import InferenceEndpoint
 from sagekeel_cdk.inference.environment import SecretKey
 from sagekeel_cdk.inference.jumpstart import JumpStartModel
 from sagekeel_cdk.inference.model import ModelSource
-from sagekeel_cdk.inference.operator_options import AutoScaling, CloudWatchTrigger, KvCache, PrometheusTrigger, Tls
+from sagekeel_cdk.inference.operator_options import (
+    AutoScaling,
+    CloudWatchTrigger,
+    KvCache,
+    PrometheusTrigger,
+    Tls,
+)
 from sagekeel_cdk.inference.queue_scaling import QueueScaling
 
 __all__ = [

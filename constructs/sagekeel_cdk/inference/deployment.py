@@ -10,11 +10,19 @@ from constructs import Construct
 from sagekeel.inference.endpoint import variable_for
 from sagekeel.inference.kinds import DEPLOYMENT, sidecar_path
 from sagekeel.inference.limits import QUEUE_WAIT_SECONDS, RequestLimits
-from sagekeel.inference.manifest.kubernetes import Count, DnsLabel, DnsName, Port, Probe, Resources, ServiceName
+from sagekeel.inference.manifest.kubernetes import (
+    Count,
+    DnsLabel,
+    DnsName,
+    Port,
+    Probe,
+    Resources,
+    ServiceName,
+)
 from sagekeel.lint.manifest.deployment import LONGEST_SECONDS, HealthPath, Seconds, Size
 from sagekeel.lint.manifest.schema import is_number
-from sagekeel.unknown import is_unknown
-from sagekeel_cdk.cluster.values import merged, plain
+from sagekeel.nested import merged, plain
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.images import Image, image_uri
 from sagekeel_cdk.inference.environment import Environment, variables
 from sagekeel_cdk.inference.exposure import LONGEST_IDLE_SECONDS, internal_load_balancer, service
@@ -101,7 +109,10 @@ class InferenceDeployment(Construct):
         target = Target(self, cluster)
         expect(id, "model", model, ModelSource)
         limits = expect(
-            id, "request_limits", RequestLimits() if request_limits is None else request_limits, RequestLimits
+            id,
+            "request_limits",
+            RequestLimits() if request_limits is None else request_limits,
+            RequestLimits,
         )
         target.check_nodes([instance_type])
         check_options(
@@ -126,14 +137,22 @@ class InferenceDeployment(Construct):
             overrides=(overrides, object),
         )
         if port in (PORT, ADMIN_PORT):
-            raise ValueError(f"{id}: port is {port}, where the sidecar listens. Move the model to another.")
+            raise ValueError(
+                f"{id}: port is {port}, where the sidecar listens. Move the model to another."
+            )
         if scaling and replicas is not None:
-            raise ValueError(f"{id}: replicas and scaling exclude each other. Use scaling's min_replicas.")
+            raise ValueError(
+                f"{id}: replicas and scaling exclude each other. Use scaling's min_replicas."
+            )
         if certificate and not load_balancer:
             raise ValueError(f"{id}: certificate needs load_balancer=True.")
         if download_image and "huggingFaceModel" not in model.config:
             raise ValueError(f"{id}: download_image is only for a Hugging Face model.")
-        if load_balancer and is_number(queue_timeout_seconds) and queue_timeout_seconds >= LONGEST_IDLE_SECONDS:
+        if (
+            load_balancer
+            and is_number(queue_timeout_seconds)
+            and queue_timeout_seconds >= LONGEST_IDLE_SECONDS
+        ):
             raise ValueError(
                 f"{id}: queue_timeout_seconds is {queue_timeout_seconds}; behind a load balancer, it must be "
                 f"less than {LONGEST_IDLE_SECONDS} s."
@@ -146,7 +165,9 @@ class InferenceDeployment(Construct):
         request_seconds = _at_most(queue_timeout_seconds) + _at_most(drain_seconds)
         stop_delay = 20 if load_balancer else 5
 
-        storage = storage_for(target, model, self.name, namespace, image_uri(download_image or image))
+        storage = storage_for(
+            target, model, self.name, namespace, image_uri(download_image or image)
+        )
         server = {
             "image": image_uri(image),
             "command": command,
@@ -166,7 +187,9 @@ class InferenceDeployment(Construct):
             "max_body_size": max_body_size,
         }
         sidecar = sidecar_container(
-            image_uri(sidecar_image) if sidecar_image else build_image(self, architecture(instance_type)),
+            image_uri(sidecar_image)
+            if sidecar_image
+            else build_image(self, architecture(instance_type)),
             {variable_for(key): value for key, value in plain(settings).items()},
             stop_delay,
         )
@@ -174,26 +197,38 @@ class InferenceDeployment(Construct):
             "serviceAccountName": service_account_name,
             "terminationGracePeriodSeconds": stop_delay + request_seconds + _MODEL_STOP_SECONDS,
         }
-        scalers = expect(id, "scaling", scaling, QueueScaling).objects(id, metadata, limits) if scaling else []
+        scalers = (
+            expect(id, "scaling", scaling, QueueScaling).objects(id, metadata, limits)
+            if scaling
+            else []
+        )
         fewest = scaling.min_replicas if scaling else 1 if replicas is None else replicas
         # With scaling there is no count here, or each deploy would undo KEDA's.
         workload = deployment(metadata, selector, pod, None if scaling else fewest, fewest)
-        workload = merged(workload, {"spec": overrides or {}}, item_key)
+        workload = plain(merged(workload, {"spec": overrides or {}}, item_key))
         if sidecar_path(workload) is None:
-            raise ValueError(f"{id}: overrides removes the sidecar or its settings, so nothing would limit requests.")
+            raise ValueError(
+                f"{id}: overrides removes the sidecar or its settings, so nothing would limit requests."
+            )
         workload = target.checked(workload, suppress)
 
-        beside = [*storage.objects, service(metadata, selector), disruption_budget(metadata, selector)]
+        beside = [
+            *storage.objects,
+            service(metadata, selector),
+            disruption_budget(metadata, selector),
+        ]
         if load_balancer:
             certificate_arn: Any = getattr(certificate, "certificate_arn", certificate)
             beside.append(internal_load_balancer(metadata, request_seconds, certificate_arn))
         self.manifests = [*beside, workload, *scalers]
         target.grant_model_read(model.config, model.bucket)
         target.apply([*beside, workload], prune=True)
-        for scaler in scalers:  # kubectl prunes only its own kinds, so each of KEDA's is a resource by itself.
+        for scaler in (
+            scalers
+        ):  # kubectl prunes only its own kinds, so each of KEDA's is a resource by itself.
             target.apply([scaler])
 
 
 def _at_most(seconds: float) -> int:
     """A time that only the deploy knows is allowed the most that it can be. A drained pod does not wait for it."""
-    return LONGEST_SECONDS if is_unknown(seconds) else math.ceil(seconds)
+    return LONGEST_SECONDS if is_unresolved(seconds) else math.ceil(seconds)

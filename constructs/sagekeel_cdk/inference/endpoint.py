@@ -10,7 +10,7 @@ from sagekeel.inference.limits import RequestLimits
 from sagekeel.inference.manifest.kubernetes import Probe, Resources
 from sagekeel.inference.manifest.serving import RoutingAlgorithm, RoutingStrategy
 from sagekeel.lint.manifest.schema import is_number
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.images import Image, image_uri
 from sagekeel_cdk.inference.adopt import Source, as_applied, chosen_document, with_limits
 from sagekeel_cdk.inference.environment import Environment, variables
@@ -93,12 +93,20 @@ class InferenceEndpoint(Construct):
         super().__init__(scope, id)
         target = Target(self, cluster)
         expect(id, "model", model, ModelSource)
-        check_options(id, instance_types=(instance_types, list[str]), invocation_path=(invocation_path, str))
+        check_options(
+            id, instance_types=(instance_types, list[str]), invocation_path=(invocation_path, str)
+        )
         if sum(map(bool, (instance_type, instance_types, node_affinity))) != 1:
-            raise ValueError(f"{id}: give exactly one of instance_type, instance_types and node_affinity.")
+            raise ValueError(
+                f"{id}: give exactly one of instance_type, instance_types and node_affinity."
+            )
         nodes = [instance_type] if instance_type else instance_types or []
         target.check_nodes(nodes)
-        limits = None if request_limits is None else expect(id, "request_limits", request_limits, RequestLimits)
+        limits = (
+            None
+            if request_limits is None
+            else expect(id, "request_limits", request_limits, RequestLimits)
+        )
         name = target.default_name(ENDPOINT_CONFIG) if name is None else name
 
         spec = OperatorSpec(target)
@@ -107,7 +115,10 @@ class InferenceEndpoint(Construct):
                 "modelName": ("model_name", model_name or name),
                 "endpointName": ("endpoint_name", endpoint_name),
                 "tags": ("tags", named_values(tags)),
-                "invocationEndpoint": ("invocation_path", invocation_path and invocation_path.removeprefix("/")),
+                "invocationEndpoint": (
+                    "invocation_path",
+                    invocation_path and invocation_path.removeprefix("/"),
+                ),
                 "instanceType": ("instance_type", instance_type),
                 "instanceTypes": ("instance_types", instance_types),
                 "nodeAffinity": ("node_affinity", node_affinity),
@@ -136,7 +147,12 @@ class InferenceEndpoint(Construct):
             }
         )
         spec.put_serving(auto_scaling, tls, routing_strategy, kv_cache)
-        self._deploy(target, spec.manifest(ENDPOINT_CONFIG, name, namespace, overrides, suppress), wait, model)
+        self._deploy(
+            target,
+            spec.manifest(ENDPOINT_CONFIG, name, namespace, overrides, suppress),
+            wait,
+            model,
+        )
 
     @staticmethod
     def from_manifest(
@@ -161,11 +177,17 @@ class InferenceEndpoint(Construct):
         document = chosen_document(id, manifest, name)
         adopted = as_applied(document.data)
         if request_limits is not None:
-            adopted = with_limits(id, adopted, expect(id, "request_limits", request_limits, RequestLimits))
-        endpoint._deploy(target, target.checked(adopted, suppress, problems=document.problems), wait)
+            adopted = with_limits(
+                id, adopted, expect(id, "request_limits", request_limits, RequestLimits)
+            )
+        endpoint._deploy(
+            target, target.checked(adopted, suppress, problems=document.problems), wait
+        )
         return endpoint
 
-    def _deploy(self, target: Target, manifest: Manifest, wait: bool, model: ModelSource | None = None) -> None:
+    def _deploy(
+        self, target: Target, manifest: Manifest, wait: bool, model: ModelSource | None = None
+    ) -> None:
         target.hand_to_operator(manifest, wait, model.bucket if model else None)
         self.manifest = manifest
         self.name = manifest["metadata"]["name"]
@@ -174,7 +196,9 @@ class InferenceEndpoint(Construct):
 
 def _metrics_port(port: int) -> int | None:
     """The operator scrapes 8080 wherever the model listens, unless it is told. It takes no port below 1024."""
-    return port if is_unknown(port) or (is_number(port) and port >= 1024 and port != 8080) else None
+    return (
+        port if is_unresolved(port) or (is_number(port) and port >= 1024 and port != 8080) else None
+    )
 
 
 class _Adopted(InferenceEndpoint):

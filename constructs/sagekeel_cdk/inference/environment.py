@@ -21,7 +21,9 @@ class SecretKey:
             check_options("SecretKey", name=(self.name or "", DnsName))
         except ValueError:
             # What was given may be the secret itself, so the message does not repeat it.
-            raise ValueError("SecretKey: name must be the name of a Kubernetes Secret, not its content.") from None
+            raise ValueError(
+                "SecretKey: name must be the name of a Kubernetes Secret, not its content."
+            ) from None
 
     def to_json(self) -> dict[str, str]:
         return {"name": self.name, "key": self.key}
@@ -33,8 +35,14 @@ Environment = Mapping[str, str | float | bool | SecretKey]
 def variables(subject: str, environment: Environment | None) -> list[dict[str, Any]] | None:
     """The `env` list. Kubernetes takes only text, so numbers and booleans are spelled out."""
     if not isinstance(environment, Mapping | None):
-        raise ValueError(f"{subject}: environment is {shown(environment)}; it must map names to values.")
-    return [{"name": name, **_source(value)} for name, value in environment.items()] if environment else None
+        raise ValueError(
+            f"{subject}: environment is {shown(environment)}; it must map names to values."
+        )
+    return (
+        [{"name": name, **_source(value)} for name, value in environment.items()]
+        if environment
+        else None
+    )
 
 
 def _source(value: object) -> dict[str, Any]:

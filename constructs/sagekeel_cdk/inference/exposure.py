@@ -12,11 +12,17 @@ _LONGEST_DEREGISTRATION_SECONDS = 3600
 
 
 def service(metadata: Mapping[str, Any], selector: Mapping[str, str]) -> Manifest:
-    spec = {"type": "ClusterIP", "selector": selector, "ports": [{"name": HTTP, "port": 80, "targetPort": HTTP}]}
+    spec = {
+        "type": "ClusterIP",
+        "selector": selector,
+        "ports": [{"name": HTTP, "port": 80, "targetPort": HTTP}],
+    }
     return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
 
 
-def internal_load_balancer(metadata: Mapping[str, Any], request_seconds: int, certificate_arn: str | None) -> Manifest:
+def internal_load_balancer(
+    metadata: Mapping[str, Any], request_seconds: int, certificate_arn: str | None
+) -> Manifest:
     """An Ingress for AWS's controller. `request_seconds` is the longest that a request waits and then runs."""
     settings = {
         "scheme": "internal",
@@ -29,7 +35,9 @@ def internal_load_balancer(metadata: Mapping[str, Any], request_seconds: int, ce
         "target-group-attributes": "load_balancing.algorithm.type=least_outstanding_requests,"
         f"deregistration_delay.timeout_seconds={min(request_seconds, _LONGEST_DEREGISTRATION_SECONDS)}",
     }
-    annotations = {f"alb.ingress.kubernetes.io/{key}": value for key, value in settings.items() if value}
+    annotations = {
+        f"alb.ingress.kubernetes.io/{key}": value for key, value in settings.items() if value
+    }
     route = {
         "path": "/",
         "pathType": "Prefix",

@@ -8,8 +8,8 @@ from aws_cdk import Aws
 from aws_cdk import aws_s3 as s3
 
 from sagekeel.inference.manifest.endpoint_config import CommitSha, HuggingFaceId
+from sagekeel.nested import plain
 from sagekeel.problems import shown
-from sagekeel_cdk.cluster.values import plain
 from sagekeel_cdk.inference.environment import SecretKey
 from sagekeel_cdk.inference.option_checks import check_options
 
@@ -29,19 +29,31 @@ class ModelSource:
     volume: Mapping[str, Any] | None = None
 
     @classmethod
-    def from_s3(cls, bucket: s3.IBucket | str, prefix: str = "", *, region: str | None = None) -> "ModelSource":
+    def from_s3(
+        cls, bucket: s3.IBucket | str, prefix: str = "", *, region: str | None = None
+    ) -> "ModelSource":
         """The folder `prefix` of a bucket, given as CDK's object or by name.
 
         Args:
             region: The bucket's. By default that of the object, or for a name that of the stack.
         """
-        name, given = (bucket, None) if isinstance(bucket, str) else (getattr(bucket, "bucket_name", None), bucket)
+        name, given = (
+            (bucket, None)
+            if isinstance(bucket, str)
+            else (getattr(bucket, "bucket_name", None), bucket)
+        )
         if not name or "/" in name:
             raise ValueError(
                 f"from_s3: bucket is {shown(bucket)}; it must be a bucket or its bare name, with no s3://."
             )
-        storage = {"bucketName": name, "region": region or (given.env.region if given else Aws.REGION)}
-        return cls(_config("s3", s3Storage=storage, modelLocation=_folder("from_s3", "prefix", prefix)), bucket=given)
+        storage = {
+            "bucketName": name,
+            "region": region or (given.env.region if given else Aws.REGION),
+        }
+        return cls(
+            _config("s3", s3Storage=storage, modelLocation=_folder("from_s3", "prefix", prefix)),
+            bucket=given,
+        )
 
     @classmethod
     def from_fsx(
@@ -64,7 +76,9 @@ class ModelSource:
             "mountName": mount_name or getattr(file_system, "mount_name", None),
         }
         check_options("from_fsx", file_system=(storage["fileSystemId"] or 0, str))
-        return cls(_config("fsx", fsxStorage=storage, modelLocation=_folder("from_fsx", "path", path)))
+        return cls(
+            _config("fsx", fsxStorage=storage, modelLocation=_folder("from_fsx", "path", path))
+        )
 
     @classmethod
     def from_hugging_face(
@@ -81,8 +95,16 @@ class ModelSource:
                 "from_hugging_face: token must be a SecretKey, which names a Kubernetes Secret. "
                 "The token itself would be written into the template."
             )
-        check_options("from_hugging_face", model_id=(model_id or "", HuggingFaceId), commit_sha=(commit_sha, CommitSha))
-        model = {"modelId": model_id, "commitSHA": commit_sha, "tokenSecretRef": token and token.to_json()}
+        check_options(
+            "from_hugging_face",
+            model_id=(model_id or "", HuggingFaceId),
+            commit_sha=(commit_sha, CommitSha),
+        )
+        model = {
+            "modelId": model_id,
+            "commitSHA": commit_sha,
+            "tokenSecretRef": token and token.to_json(),
+        }
         return cls(_config("huggingface", huggingFaceModel=model))
 
     @classmethod
@@ -106,5 +128,7 @@ def _config(source_type: str, **fields: object) -> Any:
 def _folder(subject: str, option: str, path: str) -> str | None:
     check_options(subject, **{option: (path, str)})
     if "://" in (path or ""):
-        raise ValueError(f"{subject}: {option} is {shown(path)}; it must be a bare folder, such as models/chat.")
+        raise ValueError(
+            f"{subject}: {option} is {shown(path)}; it must be a bare folder, such as models/chat."
+        )
     return (path or "").strip("/") or None

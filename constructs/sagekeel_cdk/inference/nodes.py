@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sagekeel.inference.manifest.kubernetes import Resources
-from sagekeel.unknown import is_unknown
+from sagekeel.nested import merged, plain
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.cluster.instance_groups import ARM
-from sagekeel_cdk.cluster.values import merged, plain
 from sagekeel_cdk.inference.environment import as_text
 from sagekeel_cdk.inference.option_checks import check_options
 
@@ -20,7 +20,9 @@ def architecture(instance_type: str) -> str:
     return "arm64" if ARM.match(instance_type) else "amd64"
 
 
-def model_resources(subject: str, resources: Resources | None, instance_types: Sequence[str]) -> Any:
+def model_resources(
+    subject: str, resources: Resources | None, instance_types: Sequence[str]
+) -> Any:
     """The given resources and, unless they name an accelerator, one of those: without it, a container sees none."""
     given = _with_text_fractions(plain({} if resources is None else resources))
     check_options(subject, resources=(given, Resources))
@@ -29,15 +31,17 @@ def model_resources(subject: str, resources: Resources | None, instance_types: S
         return given
     accelerators = {_accelerator(name) for name in instance_types} or {_GPU}
     if len(accelerators) > 1:
-        raise ValueError(f"{subject}: instance_types have different accelerators, so resources must name one.")
+        raise ValueError(
+            f"{subject}: instance_types have different accelerators, so resources must name one."
+        )
     one = {name: 1 for name in accelerators if name}
-    return merged(given, dict.fromkeys(_SIDES, one)) if one else given
+    return plain(merged(given, dict.fromkeys(_SIDES, one))) if one else given
 
 
 def _accelerator(instance_type: str) -> str | None:
     if re.match(r"ml\.(inf|trn)", instance_type):
         return _NEURON
-    return _GPU if re.match(r"ml\.[gp]", instance_type) or is_unknown(instance_type) else None
+    return _GPU if re.match(r"ml\.[gp]", instance_type) or is_unresolved(instance_type) else None
 
 
 def _with_text_fractions(value: Any) -> Any:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from aws_cdk import aws_s3 as s3
 
+from sagekeel.nested import plain
 from sagekeel.problems import shown
-from sagekeel_cdk.cluster.values import plain
 
 if TYPE_CHECKING:
     from aws_cdk.aws_certificatemanager import ICertificate
@@ -81,8 +81,13 @@ class AutoScaling:
 
     def to_json(self) -> dict[str, Any]:
         spec = _fields(self) | {"triggers": None}
-        for key, kind in (("cloudWatchTrigger", CloudWatchTrigger), ("prometheusTrigger", PrometheusTrigger)):
-            if triggers := [trigger.to_json() for trigger in self.triggers if isinstance(trigger, kind)]:
+        for key, kind in (
+            ("cloudWatchTrigger", CloudWatchTrigger),
+            ("prometheusTrigger", PrometheusTrigger),
+        ):
+            if triggers := [
+                trigger.to_json() for trigger in self.triggers if isinstance(trigger, kind)
+            ]:
                 spec |= {key: triggers[0]} if len(triggers) == 1 else {f"{key}List": triggers}
         return spec
 
@@ -137,16 +142,26 @@ class Tls:
     def to_json(self) -> dict[str, Any]:
         """The spec's tlsConfig and dnsConfig."""
         bucket = getattr(self.output, "bucket_name", None)
-        own = {"acmArn": getattr(self.certificate, "certificate_arn", self.certificate), "domainName": self.domain_name}
+        own = {
+            "acmArn": getattr(self.certificate, "certificate_arn", self.certificate),
+            "domainName": self.domain_name,
+        }
         return {
             "tlsConfig": {
                 "tlsCertificateOutputS3Uri": f"s3://{bucket}" if bucket else self.output,
                 "customCertificateConfig": plain(own) or None,
             },
-            "dnsConfig": plain({"hostedZoneId": getattr(self.hosted_zone, "hosted_zone_id", self.hosted_zone)}) or None,
+            "dnsConfig": plain(
+                {"hostedZoneId": getattr(self.hosted_zone, "hosted_zone_id", self.hosted_zone)}
+            )
+            or None,
         }
 
 
 def named_values(values: Mapping[str, str] | None) -> Any:
     """A mapping as the operator's list of names and values. Anything else is left for the rules to judge."""
-    return [{"name": name, "value": value} for name, value in values.items()] if isinstance(values, Mapping) else values
+    return (
+        [{"name": name, "value": value} for name, value in values.items()]
+        if isinstance(values, Mapping)
+        else values
+    )

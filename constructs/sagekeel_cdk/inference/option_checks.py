@@ -3,8 +3,8 @@
 from typing import TypeVar
 
 from sagekeel.lint.manifest.fields import value_problems
+from sagekeel.nested import plain
 from sagekeel.problems import raise_errors, shown
-from sagekeel_cdk.cluster.values import plain
 
 T = TypeVar("T")
 
@@ -21,5 +21,7 @@ def check_options(subject: str, **options: tuple[object, object]) -> None:
 
 def expect(subject: str, option: str, value: object, kind: type[T]) -> T:
     if not isinstance(value, kind):
-        raise ValueError(f"{subject}: {option} is {shown(value)}; it must be of type {kind.__name__}.")
+        raise ValueError(
+            f"{subject}: {option} is {shown(value)}; it must be of type {kind.__name__}."
+        )
     return value

@@ -7,13 +7,17 @@ from typing import Annotated, Any
 
 from sagekeel.inference.limits import RequestLimits
 from sagekeel.lint.manifest.schema import is_number
-from sagekeel.unknown import is_unknown
-from sagekeel_cdk.cluster.values import plain
+from sagekeel.nested import plain
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.inference.option_checks import check_options
 from sagekeel_cdk.inference.target import Manifest
 
-_Pods = Annotated[int, {"minimum": 1}]  # With no pod, nothing would count the requests that ask for one.
-_Url = Annotated[str, {"pattern": r"^https?://\S+$", "description": "a URL that starts with http:// or https://"}]
+_Pods = Annotated[
+    int, {"minimum": 1}
+]  # With no pod, nothing would count the requests that ask for one.
+_Url = Annotated[
+    str, {"pattern": r"^https?://\S+$", "description": "a URL that starts with http:// or https://"}
+]
 _MANAGED_PROMETHEUS = re.compile(r"https://aps-workspaces\.(\$\{Token\[[^]]*\]\}|[^.]+)\.")
 # Kubernetes cuts a pod's name at 63 characters, and the query must still recognise it.
 _LONGEST_NAME = 46
@@ -45,17 +49,25 @@ class QueueScaling:
             max_replicas=(self.max_replicas or 0, _Pods),
             target_requests=(self.target_requests, Annotated[float, {"minimum": 0.001}]),
         )
-        if is_number(self.min_replicas) and is_number(self.max_replicas) and self.min_replicas > self.max_replicas:
+        if (
+            is_number(self.min_replicas)
+            and is_number(self.max_replicas)
+            and self.min_replicas > self.max_replicas
+        ):
             raise ValueError(
                 f"QueueScaling: min_replicas is {self.min_replicas}, above max_replicas, {self.max_replicas}. "
                 "Raise the maximum."
             )
 
-    def objects(self, subject: str, metadata: Mapping[str, Any], limits: RequestLimits) -> list[Manifest]:
+    def objects(
+        self, subject: str, metadata: Mapping[str, Any], limits: RequestLimits
+    ) -> list[Manifest]:
         """What KEDA needs to scale the Deployment that has `metadata`."""
         name, target = metadata["name"], self._target(subject, limits)
-        if len(name) > _LONGEST_NAME and not is_unknown(name):
-            raise ValueError(f"{subject}: name has {len(name)} characters; with scaling it may have {_LONGEST_NAME}.")
+        if len(name) > _LONGEST_NAME and not is_unresolved(name):
+            raise ValueError(
+                f"{subject}: name has {len(name)} characters; with scaling it may have {_LONGEST_NAME}."
+            )
         pods = f'{{namespace="{metadata["namespace"]}",pod=~"{name}-[a-z0-9]+-[a-z0-9]+"}}'
         managed = _MANAGED_PROMETHEUS.match(self.prometheus_url)
         region = self.aws_region or (managed[1] if managed else None)

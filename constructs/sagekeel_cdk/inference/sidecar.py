@@ -17,16 +17,23 @@ HTTP, ADMIN = "http", "admin"
 def build_image(scope: Construct, architecture: str) -> str:
     """An image asset for the nodes' processor, whatever machine runs `cdk deploy`."""
     platform = assets.Platform.custom(f"linux/{architecture}")
-    return assets.DockerImageAsset(scope, "SidecarImage", directory=str(CONTEXT), platform=platform).image_uri
+    return assets.DockerImageAsset(
+        scope, "SidecarImage", directory=str(CONTEXT), platform=platform
+    ).image_uri
 
 
-def sidecar_container(image: str, settings: Mapping[str, Any], stop_delay_seconds: int) -> dict[str, Any]:
+def sidecar_container(
+    image: str, settings: Mapping[str, Any], stop_delay_seconds: int
+) -> dict[str, Any]:
     addresses = {"SAGEKEEL_LISTEN": f":{PORT}", "SAGEKEEL_ADMIN_LISTEN": f":{ADMIN_PORT}"}
     return {
         "name": "sagekeel",
         "image": image,
         "env": variables("sidecar", {**addresses, **settings}),
-        "ports": [{"name": HTTP, "containerPort": PORT}, {"name": ADMIN, "containerPort": ADMIN_PORT}],
+        "ports": [
+            {"name": HTTP, "containerPort": PORT},
+            {"name": ADMIN, "containerPort": ADMIN_PORT},
+        ],
         # The admin port takes no slot, so a full queue neither marks the pod unready nor restarts it.
         "readinessProbe": _probe("/ready", period=5, failures=3),
         "livenessProbe": _probe("/live", period=10, failures=6),

@@ -30,16 +30,27 @@ class Storage:
     init_containers: list[dict[str, Any]] = field(default_factory=list)
 
 
-def storage_for(target: Target, model: ModelSource, name: str, namespace: str, download_image: str) -> Storage:
+def storage_for(
+    target: Target, model: ModelSource, name: str, namespace: str, download_image: str
+) -> Storage:
     folder = model.config.get("modelLocation")
     if bucket := model.config.get("s3Storage"):
         if "," in (folder or ""):
-            raise ValueError(f"{target.subject}: the model's prefix is {shown(folder)}; a mount's cannot hold a comma.")
+            raise ValueError(
+                f"{target.subject}: the model's prefix is {shown(folder)}; a mount's cannot hold a comma."
+            )
         source = {
             "accessModes": ["ReadOnlyMany"],
             # Without allow-other, only the user that made the mount can read it.
-            "mountOptions": ["allow-other", f"region {bucket['region']}", *([f"prefix {folder}/"] if folder else [])],
-            "csi": {"driver": "s3.csi.aws.com", "volumeAttributes": {"bucketName": bucket["bucketName"]}},
+            "mountOptions": [
+                "allow-other",
+                f"region {bucket['region']}",
+                *([f"prefix {folder}/"] if folder else []),
+            ],
+            "csi": {
+                "driver": "s3.csi.aws.com",
+                "volumeAttributes": {"bucketName": bucket["bucketName"]},
+            },
         }
         return _claimed(target, name, namespace, source)
     if lustre := model.config.get("fsxStorage"):
@@ -47,9 +58,13 @@ def storage_for(target: Target, model: ModelSource, name: str, namespace: str, d
             raise ValueError(
                 f"{target.subject}: FSx cannot be mounted without its mount name. Give from_fsx mount_name."
             )
-        host = lustre.get("dnsName") or f"{lustre['fileSystemId']}.fsx.{Aws.REGION}.{Aws.URL_SUFFIX}"
+        host = (
+            lustre.get("dnsName") or f"{lustre['fileSystemId']}.fsx.{Aws.REGION}.{Aws.URL_SUFFIX}"
+        )
         source = {
-            "accessModes": ["ReadWriteMany"],  # The driver has no read-only mode; the mount is read-only all the same.
+            "accessModes": [
+                "ReadWriteMany"
+            ],  # The driver has no read-only mode; the mount is read-only all the same.
             "mountOptions": ["flock"],
             "csi": {
                 "driver": "fsx.csi.aws.com",
@@ -63,15 +78,28 @@ def storage_for(target: Target, model: ModelSource, name: str, namespace: str, d
         download = {
             "name": "download",
             "image": download_image,
-            "command": ["python3", "-c", _DOWNLOAD, hub["modelId"], hub.get("commitSHA", "main"), _DOWNLOAD_FOLDER],
-            "env": variables(target.subject, {"HF_HOME": f"{_DOWNLOAD_FOLDER}/.cache/huggingface", **token}),
+            "command": [
+                "python3",
+                "-c",
+                _DOWNLOAD,
+                hub["modelId"],
+                hub.get("commitSHA", "main"),
+                _DOWNLOAD_FOLDER,
+            ],
+            "env": variables(
+                target.subject, {"HF_HOME": f"{_DOWNLOAD_FOLDER}/.cache/huggingface", **token}
+            ),
             "volumeMounts": [{"name": MODEL_VOLUME, "mountPath": _DOWNLOAD_FOLDER}],
         }
-        return Storage({"name": MODEL_VOLUME, "emptyDir": {}}, read_only=False, init_containers=[download])
+        return Storage(
+            {"name": MODEL_VOLUME, "emptyDir": {}}, read_only=False, init_containers=[download]
+        )
     return Storage(dict(model.volume or {}))
 
 
-def _claimed(target: Target, name: str, namespace: str, source: dict[str, Any], sub_path: str | None = None) -> Storage:
+def _claimed(
+    target: Target, name: str, namespace: str, source: dict[str, Any], sub_path: str | None = None
+) -> Storage:
     # A volume's source cannot change. Another source gets another name, which also rolls the pods.
     unique = f"{name}-{target.digest(namespace, name, source)}"
     volume = {
@@ -93,7 +121,17 @@ def _claimed(target: Target, name: str, namespace: str, source: dict[str, Any], 
         {"name": MODEL_VOLUME, "persistentVolumeClaim": {"claimName": unique, "readOnly": True}},
         sub_path,
         objects=[
-            {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": unique}, "spec": volume},
-            {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim},
+            {
+                "apiVersion": "v1",
+                "kind": "PersistentVolume",
+                "metadata": {"name": unique},
+                "spec": volume,
+            },
+            {
+                "apiVersion": "v1",
+                "kind": "PersistentVolumeClaim",
+                "metadata": metadata,
+                "spec": claim,
+            },
         ],
     )

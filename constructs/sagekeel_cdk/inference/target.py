@@ -11,15 +11,15 @@ from aws_cdk import Annotations, Duration, Stack, aws_eks, aws_eks_v2
 from aws_cdk import aws_s3 as s3
 from constructs import Construct, IDependable
 
-from sagekeel.inference.kinds import GROUP, value_at
+from sagekeel.inference.kinds import GROUP
 from sagekeel.lint.manifest import check_manifest
+from sagekeel.nested import merged, value_at
 from sagekeel.problems import Problem
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.checks import check_at_synth, suppression_entries
 from sagekeel_cdk.cluster import HyperPodCluster
 from sagekeel_cdk.cluster.instance_groups import instance_type_complaint
 from sagekeel_cdk.cluster.orchestrator import EksCluster, is_eks_v1
-from sagekeel_cdk.cluster.values import merged
 from sagekeel_cdk.inference.option_checks import expect
 from sagekeel_cdk.tokens import TokenJson
 
@@ -39,13 +39,17 @@ class Target:
         self._hyperpod = cluster if isinstance(cluster, HyperPodCluster) else None
         self._eks: Any = self._hyperpod.eks_cluster if self._hyperpod else cluster
         self._cdk = _module_for(self.subject, self._eks)
-        self._prerequisites: list[IDependable] = [self._hyperpod.inference_ready] if self._hyperpod else []
+        self._prerequisites: list[IDependable] = (
+            [self._hyperpod.inference_ready] if self._hyperpod else []
+        )
 
     def check_nodes(self, instance_types: Sequence[str]) -> None:
-        if complaints := [complaint for name in instance_types if (complaint := instance_type_complaint(name))]:
+        if complaints := [
+            complaint for name in instance_types if (complaint := instance_type_complaint(name))
+        ]:
             raise ValueError("\n".join(f"{self.subject}: {complaint}" for complaint in complaints))
         held = self._hyperpod.instance_types if self._hyperpod else ()
-        known = held and instance_types and not any(map(is_unknown, [*held, *instance_types]))
+        known = held and instance_types and not any(map(is_unresolved, [*held, *instance_types]))
         if known and set(held).isdisjoint(instance_types):
             Annotations.of(self.scope).add_warning_v2(
                 "sagekeel:no-such-nodes",
@@ -54,7 +58,9 @@ class Target:
 
     def default_name(self, kind: str) -> str:
         """Readable, the same at every synth, and different for each stack and path."""
-        slug = re.sub(r"[^a-z0-9]+", "-", self.subject.lower()).lstrip("0123456789-")[:32].rstrip("-")
+        slug = (
+            re.sub(r"[^a-z0-9]+", "-", self.subject.lower()).lstrip("0123456789-")[:32].rstrip("-")
+        )
         return f"{slug or 'model'}-{self.digest(kind, Stack.of(self.scope).stack_name, self.scope.node.path)}"
 
     def digest(self, *values: object) -> str:
@@ -65,9 +71,13 @@ class Target:
     def grant_model_read(self, config: Mapping[str, Any], bucket: s3.IBucket | None = None) -> None:
         """Let a HyperPodCluster read the model of a modelSourceConfig. A plain EKS cluster has no role that we know."""
         if self._hyperpod and config.get("modelSourceType") == "s3":
-            bucket = bucket or s3.Bucket.from_bucket_name(self.scope, "ModelBucket", config["s3Storage"]["bucketName"])
+            bucket = bucket or s3.Bucket.from_bucket_name(
+                self.scope, "ModelBucket", config["s3Storage"]["bucketName"]
+            )
             folder = config.get("modelLocation") or ""
-            self._prerequisites.append(self._hyperpod.grant_model_read(bucket, folder, scope=self.scope))
+            self._prerequisites.append(
+                self._hyperpod.grant_model_read(bucket, folder, scope=self.scope)
+            )
 
     def checked(
         self,
@@ -81,7 +91,11 @@ class Target:
         Args:
             options: The option that wrote each dotted path, by which an error then names it.
         """
-        if errors := [problem.message for problem in (*problems, *check_manifest(manifest)) if problem.is_error]:
+        if errors := [
+            problem.message
+            for problem in (*problems, *check_manifest(manifest))
+            if problem.is_error
+        ]:
             text = "\n".join(f"{self.subject}: {message}" for message in errors)
             for path, option in (options or {}).items():
                 text = re.sub(rf"(?<![\w.]){re.escape(path)}\b", option, text)
@@ -108,14 +122,18 @@ class Target:
         resource = applied.node.default_child
         if prune:
             label = f"aws.cdk.eks/prune-{applied.node.addr}"
-            manifests = [merged(manifest, {"metadata": {"labels": {label: ""}}}) for manifest in manifests]
+            manifests = [
+                merged(manifest, {"metadata": {"labels": {label: ""}}}) for manifest in manifests
+            ]
             resource.add_property_override("PruneLabel", label)
         resource.add_property_override("Manifest", TokenJson(self.scope, manifests).text())
         applied.node.add_dependency(*self._prerequisites)
         self._prerequisites = [applied]
         return applied  # type: ignore[no-any-return]
 
-    def hand_to_operator(self, manifest: Manifest, wait: bool, model_bucket: s3.IBucket | None = None) -> None:
+    def hand_to_operator(
+        self, manifest: Manifest, wait: bool, model_bucket: s3.IBucket | None = None
+    ) -> None:
         """Apply one of the operator's objects, after granting what its spec makes the operator reach for."""
         spec = manifest["spec"]
         self.grant_model_read(spec.get("modelSourceConfig") or {}, model_bucket)
@@ -152,7 +170,7 @@ class Target:
 
     def _claim(self, identity: tuple[str, str, str]) -> None:
         """Two constructs that wrote one object would overwrite each other in silence."""
-        if any(map(is_unknown, identity)):
+        if any(map(is_unresolved, identity)):
             return
         claim = ":".join(("sagekeel", self._eks.node.addr, *identity))
         if owner := self._eks.stack.node.try_find_child(claim):
@@ -164,7 +182,11 @@ class Target:
 
 
 def _identity(manifest: Manifest) -> tuple[str, str, str]:
-    return manifest["kind"], value_at(manifest, "metadata", "namespace") or "default", manifest["metadata"]["name"]
+    return (
+        manifest["kind"],
+        value_at(manifest, "metadata", "namespace") or "default",
+        manifest["metadata"]["name"],
+    )
 
 
 def _module_for(subject: str, cluster: Any) -> ModuleType:

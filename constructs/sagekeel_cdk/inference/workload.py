@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sagekeel.inference.kinds import DEPLOYMENT, value_at
+from sagekeel.inference.kinds import DEPLOYMENT
 from sagekeel.lint.manifest.schema import is_number
-from sagekeel_cdk.cluster.values import plain
+from sagekeel.nested import plain, value_at
 from sagekeel_cdk.inference.sidecar import SCRATCH_VOLUME
 from sagekeel_cdk.inference.storage import Storage
 from sagekeel_cdk.inference.target import Manifest
@@ -16,7 +16,11 @@ _SHARED_MEMORY = {"name": "shared-memory", "emptyDir": {"medium": "Memory"}}
 
 
 def pod_spec(
-    server: Mapping[str, Any], sidecar: Mapping[str, Any], storage: Storage, model_path: str, instance_type: str
+    server: Mapping[str, Any],
+    sidecar: Mapping[str, Any],
+    storage: Storage,
+    model_path: str,
+    instance_type: str,
 ) -> dict[str, Any]:
     weights = {
         "name": storage.volume["name"],
@@ -42,7 +46,11 @@ def pod_spec(
 
 
 def deployment(
-    metadata: Mapping[str, Any], selector: Mapping[str, str], pod: Mapping[str, Any], replicas: int | None, fewest: int
+    metadata: Mapping[str, Any],
+    selector: Mapping[str, str],
+    pod: Mapping[str, Any],
+    replicas: int | None,
+    fewest: int,
 ) -> Any:
     """`fewest` is the lowest count of pods: `replicas`, or the floor of whatever scales them."""
     annotations = {
@@ -54,7 +62,12 @@ def deployment(
         "replicas": replicas,
         "selector": {"matchLabels": selector},
         # With no spare accelerator, a new pod starts only once an old one stops. A lone pod is not stopped for that.
-        "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": int(is_number(fewest) and fewest > 1)}},
+        "strategy": {
+            "rollingUpdate": {
+                "maxSurge": 1,
+                "maxUnavailable": int(is_number(fewest) and fewest > 1),
+            }
+        },
         "progressDeadlineSeconds": 3600,  # A large model takes longer to load than the default's ten minutes.
         "template": {"metadata": {"labels": selector, "annotations": annotations}, "spec": pod},
     }
@@ -68,5 +81,14 @@ def item_key(item: object) -> str:
 
 def disruption_budget(metadata: Mapping[str, Any], selector: Mapping[str, str]) -> Manifest:
     # A pod that is not ready must not keep a faulty node from being replaced.
-    spec = {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": {"matchLabels": selector}}
-    return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec}
+    spec = {
+        "maxUnavailable": 1,
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        "selector": {"matchLabels": selector},
+    }
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": metadata,
+        "spec": spec,
+    }

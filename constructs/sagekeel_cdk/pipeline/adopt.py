@@ -9,7 +9,7 @@ from sagekeel import SagekeelError
 from sagekeel.sources import Document, load
 from sagekeel.sources.json_text import parse_json
 from sagekeel.sources.parsed import ParseError
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 
 Definition: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -31,8 +31,10 @@ def adopted(definition: Definition) -> Document:
     except SagekeelError as error:
         raise ValueError(str(error)) from None
     if len(found) != 1:
-        raise ValueError(f"{os.fspath(definition)} holds {len(found)} pipeline definitions; it must hold one.")
-    if is_unknown(json.dumps(found[0].data)):
+        raise ValueError(
+            f"{os.fspath(definition)} holds {len(found)} pipeline definitions; it must hold one."
+        )
+    if is_unresolved(json.dumps(found[0].data)):
         raise ValueError(
             f"{os.fspath(definition)} has values that only its own deployment knows. "
             "Give the output of `aws sagemaker describe-pipeline` instead."

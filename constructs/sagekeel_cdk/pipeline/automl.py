@@ -51,7 +51,8 @@ class AutoMLStep(RequestStep):
         target: Text,
         validation_data: "Location | None" = None,
         content_type: Text | None = None,
-        problem_type: Literal["BinaryClassification", "MulticlassClassification", "Regression"] | None = None,
+        problem_type: Literal["BinaryClassification", "MulticlassClassification", "Regression"]
+        | None = None,
         metric: Text | None = None,
         max_candidates: Number | None = None,
         total_runtime_seconds: Number | None = None,
@@ -64,7 +65,8 @@ class AutoMLStep(RequestStep):
         channels = present({"training": data, "validation": validation_data})
         values = {
             "data": [
-                {"ChannelType": kind, "DataSource": s3_data_source(at), **columns} for kind, at in channels.items()
+                {"ChannelType": kind, "DataSource": s3_data_source(at), **columns}
+                for kind, at in channels.items()
             ],
             "output": output_uri(output, name),
             "problem_type": problem_type,
@@ -88,4 +90,7 @@ class AutoMLStep(RequestStep):
     @property
     def model_environment(self) -> dict[str, Get]:
         """The environment that `model_image` needs."""
-        return {name: TextGet(f"Steps.{self.name}.{_BEST}.Environment['{name}']") for name in _MODEL_VARIABLES}
+        return {
+            name: TextGet(f"Steps.{self.name}.{_BEST}.Environment['{name}']")
+            for name in _MODEL_VARIABLES
+        }

@@ -30,13 +30,23 @@ class Code:
         self._source = os.fspath(source)
         self._path = None if self._source.startswith("s3://") else Path(source)
         if self._path and not self._path.exists():
-            raise ValueError(f"code is {shown(self._source)}, but there is no {self._path.absolute()}.")
+            raise ValueError(
+                f"code is {shown(self._source)}, but there is no {self._path.absolute()}."
+            )
         many = self._path.is_dir() if self._path else self._source.endswith(".tar.gz")
         if many != (entry_point is not None):
-            fix = "Name its script with entry_point." if many else "Leave entry_point out, or give the script's folder."
-            raise ValueError(f"code is {shown(self._source)}, which is {'not ' * many}a single script. {fix}")
+            fix = (
+                "Name its script with entry_point."
+                if many
+                else "Leave entry_point out, or give the script's folder."
+            )
+            raise ValueError(
+                f"code is {shown(self._source)}, which is {'not ' * many}a single script. {fix}"
+            )
         if self._path and entry_point and not _holds(self._path, entry_point):
-            raise ValueError(f"entry_point is {shown(entry_point)}, which is not among the files of {self._path}.")
+            raise ValueError(
+                f"entry_point is {shown(entry_point)}, which is not among the files of {self._path}."
+            )
         self._is_archive = many or (packed and self._path is not None)
         self.script = entry_point or (Path(source).name if self._is_archive else self.file_name)
         """The script to run, relative to the code's root."""
@@ -64,26 +74,39 @@ class Code:
         """The container's entry point, when the input is mounted at `folder`."""
         command = command or _INTERPRETERS.get(PurePosixPath(self.script).suffix.lower())
         if command is None:
-            raise ValueError(f'It is not clear what runs {self.script}. Say so with command, as in ["python3"].')
+            raise ValueError(
+                f'It is not clear what runs {self.script}. Say so with command, as in ["python3"].'
+            )
         if not self._is_archive:
             return [*command, f"{folder}/{self.file_name}"]
         # A slim image may lack tar, and a user other than root cannot write beside the input.
         is_python = self.script.endswith(".py")
-        steps = ['cd "$(mktemp -d)"', 'python3 -m tarfile -e "$0" .' if is_python else 'tar -xzf "$0"']
+        steps = [
+            'cd "$(mktemp -d)"',
+            'python3 -m tarfile -e "$0" .' if is_python else 'tar -xzf "$0"',
+        ]
         if is_python:
-            steps.append("{ [ ! -f requirements.txt ] || python3 -m pip install -r requirements.txt; }")
+            steps.append(
+                "{ [ ! -f requirements.txt ] || python3 -m pip install -r requirements.txt; }"
+            )
         script = " && ".join([*steps, 'exec "$@"'])
         return ["/bin/sh", "-c", script, f"{folder}/{self.file_name}", *command, self.script]
 
 
-def code_of(source: CodePath | None, entry_point: str | None, inputs: Any, *, packed: bool = False) -> Code | None:
+def code_of(
+    source: CodePath | None, entry_point: str | None, inputs: Any, *, packed: bool = False
+) -> Code | None:
     """The code that a step's options name, if any."""
     if source is None:
         if entry_point is not None:
-            raise ValueError("entry_point has no effect without code. To run a program in the image, use command.")
+            raise ValueError(
+                "entry_point has no effect without code. To run a program in the image, use command."
+            )
         return None
     if CHANNEL in inputs:
-        raise ValueError(f'inputs has one named "{CHANNEL}", which is the name that carries the code. Rename it.')
+        raise ValueError(
+            f'inputs has one named "{CHANNEL}", which is the name that carries the code. Rename it.'
+        )
     return Code(source, entry_point, packed=packed)
 
 

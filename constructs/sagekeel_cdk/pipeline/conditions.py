@@ -47,6 +47,12 @@ class Condition:
 
 def sources(conditions: Sequence[Condition]) -> list[dict[str, Any]]:
     """The conditions' JSON."""
-    if not isinstance(conditions, Sequence) or not conditions or not all(isinstance(c, Condition) for c in conditions):
-        raise ValueError(f"conditions is {conditions!r}; it must list one or more, such as Condition.equals(a, b).")
+    if (
+        not isinstance(conditions, Sequence)
+        or not conditions
+        or not all(isinstance(c, Condition) for c in conditions)
+    ):
+        raise ValueError(
+            f"conditions is {conditions!r}; it must list one or more, such as Condition.equals(a, b)."
+        )
     return [condition.source for condition in conditions]

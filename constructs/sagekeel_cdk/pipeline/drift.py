@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Unpack
 
 from sagekeel.problems import shown
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.images import Image
 from sagekeel_cdk.pipeline.expressions import Expression, Flag, Get, Text
 from sagekeel_cdk.pipeline.locations import Input, Location, output_uri, s3_uri
@@ -44,9 +44,16 @@ class CheckStep(RequestStep):
     _PATHS, _DEFAULTS = PROCESSING_PATHS, PROCESSING_DEFAULTS
 
     def __init__(
-        self, name: str, values: dict[str, Any], fields: dict[str, Any], output_name: str, options: CheckOptions
+        self,
+        name: str,
+        values: dict[str, Any],
+        fields: dict[str, Any],
+        output_name: str,
+        options: CheckOptions,
     ) -> None:
-        values["outputs"] = [processing_output(output_name, output_uri(options.pop("output", None), name), OUTPUTS)]
+        values["outputs"] = [
+            processing_output(output_name, output_uri(options.pop("output", None), name), OUTPUTS)
+        ]
         constraints = options.pop("baseline_constraints", None)
         fields |= {
             "ModelPackageGroupName": options.pop("group", None),
@@ -88,20 +95,26 @@ class QualityCheckStep(CheckStep):
         instance_type: Text,
         data: Location,
         dataset_format: Mapping[str, Any] | None = None,
-        problem_type: Literal["Regression", "BinaryClassification", "MulticlassClassification"] | None = None,
+        problem_type: Literal["Regression", "BinaryClassification", "MulticlassClassification"]
+        | None = None,
         inference_attribute: Text | None = None,
         probability_attribute: Text | None = None,
         ground_truth_attribute: Text | None = None,
         baseline_statistics: "Location | None" = None,
         **options: Unpack[CheckOptions],
     ) -> None:
-        if problem_type is None and (inference_attribute or probability_attribute or ground_truth_attribute):
-            raise ValueError(f"{name}: the columns of predictions have no effect without problem_type.")
+        if problem_type is None and (
+            inference_attribute or probability_attribute or ground_truth_attribute
+        ):
+            raise ValueError(
+                f"{name}: the columns of predictions have no effect without problem_type."
+            )
         folder = f"{INPUTS}/baseline_dataset_input"
         options["environment"] = {
             "output_path": OUTPUTS,
             "publish_cloudwatch_metrics": "Disabled",
-            "dataset_format": dataset_format or {"csv": {"header": True, "output_columns_position": "START"}},
+            "dataset_format": dataset_format
+            or {"csv": {"header": True, "output_columns_position": "START"}},
             "dataset_source": folder,
             "analysis_type": problem_type and "MODEL_QUALITY",
             "problem_type": problem_type,
@@ -113,7 +126,9 @@ class QualityCheckStep(CheckStep):
         inputs = [processing_input("baseline_dataset_input", Input(data), folder)]
         fields = {
             "CheckType": "MODEL_QUALITY" if problem_type else "DATA_QUALITY",
-            "SuppliedBaselineStatistics": None if baseline_statistics is None else s3_uri(baseline_statistics),
+            "SuppliedBaselineStatistics": None
+            if baseline_statistics is None
+            else s3_uri(baseline_statistics),
         }
         values = {"image": supplied_image(image), "instance_type": instance_type, "inputs": inputs}
         super().__init__(name, values, fields, "quality_check_output", options)
@@ -151,10 +166,18 @@ class ClarifyCheckStep(CheckStep):
         **options: Unpack[CheckOptions],
     ) -> None:
         if check_type not in _CLARIFY_CHECKS:
-            raise ValueError(f"{name}: check_type is {shown(check_type)}; use one of {', '.join(_CLARIFY_CHECKS)}.")
+            raise ValueError(
+                f"{name}: check_type is {shown(check_type)}; use one of {', '.join(_CLARIFY_CHECKS)}."
+            )
         if (check_type == "DATA_BIAS") != (model is None):
-            raise ValueError(f"{name}: a {check_type} check {'needs a' if model is None else 'takes no'} model.")
-        config = _uploaded(name, analysis_config) if isinstance(analysis_config, Mapping) else analysis_config
+            raise ValueError(
+                f"{name}: a {check_type} check {'needs a' if model is None else 'takes no'} model."
+            )
+        config = (
+            _uploaded(name, analysis_config)
+            if isinstance(analysis_config, Mapping)
+            else analysis_config
+        )
         inputs = [
             processing_input("analysis_config", Input(config), f"{INPUTS}/config"),
             processing_input("dataset", Input(data), f"{INPUTS}/data"),
@@ -166,7 +189,9 @@ class ClarifyCheckStep(CheckStep):
 
 def _uploaded(step: str, config: Mapping[str, Any]) -> Any:
     text = json.dumps(dict(config), default=lambda _: "${Token[expression]}")
-    if is_unknown(text):
-        raise ValueError(f"{step}: analysis_config is uploaded as a file, so it can hold no token or expression.")
+    if is_unresolved(text):
+        raise ValueError(
+            f"{step}: analysis_config is uploaded as a file, so it can hold no token or expression."
+        )
     upload = Upload("analysis_config.json", text.encode())
     return Supplied(lambda supplies: supplies.upload_uri(upload))

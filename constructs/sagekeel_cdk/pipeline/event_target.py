@@ -22,9 +22,13 @@ class EventTarget:
     def bind(self, rule: Any, id: str | None = None) -> events.RuleTargetConfig:
         role = iam.Role(rule, f"{id}Role", assumed_by=iam.ServicePrincipal("events.amazonaws.com"))
         self._pipeline.grant_start_pipeline_execution(role)
-        if self._parameters:  # RuleTargetConfig has no place for these. CDK numbers its ids: Target0, Target1.
+        if (
+            self._parameters
+        ):  # RuleTargetConfig has no place for these. CDK numbers its ids: Target0, Target1.
             rule.node.default_child.add_property_override(
                 f"Targets.{str(id).removeprefix('Target')}.SageMakerPipelineParameters.PipelineParameterList",
                 [{"Name": name, "Value": value} for name, value in self._parameters.items()],
             )
-        return events.RuleTargetConfig(arn=self._pipeline.pipeline_arn, role=role, target_resource=self._pipeline)
+        return events.RuleTargetConfig(
+            arn=self._pipeline.pipeline_arn, role=role, target_resource=self._pipeline
+        )

@@ -9,7 +9,7 @@ from aws_cdk import Token
 
 from sagekeel.lint.pipeline.structure import one_parameter_problems
 from sagekeel.problems import raise_errors, shown
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.tokens import as_token
 
 
@@ -24,7 +24,9 @@ class Expression:
         return f"{type(self).__name__}({self.source!r})"
 
     def __str__(self) -> NoReturn:
-        raise ValueError(f"{self!r} has no text until the pipeline runs. In place of an f-string, use Join.")
+        raise ValueError(
+            f"{self!r} has no text until the pipeline runs. In place of an f-string, use Join."
+        )
 
 
 Text: TypeAlias = str | Expression
@@ -49,7 +51,9 @@ class Join(Expression):
 
     def __init__(self, on: str, values: Sequence[Any]) -> None:
         if not isinstance(on, str) or isinstance(values, str):
-            raise ValueError('Join takes the separator and then a list, as in Join("/", [first, second]).')
+            raise ValueError(
+                'Join takes the separator and then a list, as in Join("/", [first, second]).'
+            )
         super().__init__({"Std:Join": {"On": on, "Values": list(values)}})
 
 
@@ -57,7 +61,9 @@ class JsonGet(Expression):
     """The value at `path` in the JSON file at `s3_uri`. For a property file, see `ProcessingStep.json_get`."""
 
     def __init__(self, s3_uri: Text, path: str) -> None:
-        joined = s3_uri if isinstance(s3_uri, Join) else Join("", [s3_uri])  # SageMaker takes only a Join here.
+        joined = (
+            s3_uri if isinstance(s3_uri, Join) else Join("", [s3_uri])
+        )  # SageMaker takes only a Join here.
         super().__init__({"Std:JsonGet": {"S3Uri": joined, "Path": json_path(path)}})
 
 
@@ -77,13 +83,19 @@ class Parameter(Get):
 
     _TYPE: ClassVar[str]
 
-    def __init__(self, name: str, default: object, enum_values: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, name: str, default: object, enum_values: Sequence[str] | None = None
+    ) -> None:
         super().__init__(f"Parameters.{name}")
         self.name = name
         optional = {"DefaultValue": default, "EnumValues": enum_values}
-        self.declaration = {"Name": name, "Type": self._TYPE} | {k: v for k, v in optional.items() if v is not None}
+        self.declaration = {"Name": name, "Type": self._TYPE} | {
+            k: v for k, v in optional.items() if v is not None
+        }
         declared = json.loads(json.dumps(self.declaration, default=as_token))
-        raise_errors(problem.under((), str(name)[:64]) for problem in one_parameter_problems(declared))
+        raise_errors(
+            problem.under((), str(name)[:64]) for problem in one_parameter_problems(declared)
+        )
 
 
 class ParameterString(Parameter):
@@ -91,7 +103,9 @@ class ParameterString(Parameter):
 
     _TYPE = "String"
 
-    def __init__(self, name: str, default: str | None = None, *, enum_values: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, name: str, default: str | None = None, *, enum_values: Sequence[str] | None = None
+    ) -> None:
         super().__init__(name, default, enum_values)
 
 
@@ -124,7 +138,9 @@ class ParameterBoolean(Parameter):
 
 def json_path(path: str) -> str:
     if not isinstance(path, str):
-        raise ValueError(f"path is {shown(path)}; SageMaker allows only fixed text here, such as metrics.mse.")
+        raise ValueError(
+            f"path is {shown(path)}; SageMaker allows only fixed text here, such as metrics.mse."
+        )
     return path
 
 
@@ -133,12 +149,16 @@ def as_text(value: Any) -> Text:
     if isinstance(value, str | ParameterString | TextGet | Join):
         return value
     if isinstance(value, Expression):
-        return Join("", [value])  # SageMaker converts nothing by itself, and a join always gives a string.
-    if is_unknown(value) or hasattr(value, "creation_stack"):
+        return Join(
+            "", [value]
+        )  # SageMaker converts nothing by itself, and a join always gives a string.
+    if is_unresolved(value) or hasattr(value, "creation_stack"):
         return Token.as_string(value)
     if isinstance(value, os.PathLike):
         return str(value)
     try:
         return json.dumps(value)
     except TypeError:
-        raise ValueError(f"{value!r} cannot be written as text. To put an expression inside text, use Join.") from None
+        raise ValueError(
+            f"{value!r} cannot be written as text. To put an expression inside text, use Join."
+        ) from None

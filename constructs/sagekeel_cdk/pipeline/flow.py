@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from sagekeel.problems import shown
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.pipeline.conditions import Condition, sources
 from sagekeel_cdk.pipeline.expressions import Get, Text, Value
 from sagekeel_cdk.pipeline.step import Step, StepOptions, listed
@@ -38,7 +38,9 @@ class ConditionStep(Step):
         }
 
     def render(self, supplies: Supplies) -> dict[str, Any]:
-        branches = {key: [step.render(supplies) for step in steps] for key, steps in self._branches.items()}
+        branches = {
+            key: [step.render(supplies) for step in steps] for key, steps in self._branches.items()
+        }
         return {**self._json, "Arguments": self._json["Arguments"] | branches}
 
     @property
@@ -63,15 +65,28 @@ class _HandOff(Step):
         outputs: Outputs,
         options: StepOptions,
     ) -> None:
-        self._outputs = outputs if isinstance(outputs, Mapping) else dict.fromkeys(listed("outputs", outputs, str), str)
+        self._outputs = (
+            outputs
+            if isinstance(outputs, Mapping)
+            else dict.fromkeys(listed("outputs", outputs, str), str)
+        )
         for key, kind in self._outputs.items():
             if kind not in _OUTPUT_TYPES:
-                raise ValueError(f"{name}: the output {key} is of type {kind!r}; use str, int, float or bool.")
+                raise ValueError(
+                    f"{name}: the output {key} is of type {kind!r}; use str, int, float or bool."
+                )
         for key, value in (inputs or {}).items():
             if isinstance(value, Mapping | list | tuple):
-                raise ValueError(f"{name}: the input {key} is {shown(value)}; SageMaker passes only single values.")
-        declared = [{"OutputName": key, "OutputType": _OUTPUT_TYPES[kind]} for key, kind in self._outputs.items()]
-        super().__init__(name, step_type, dict(inputs or {}), {**target, "OutputParameters": declared}, **options)
+                raise ValueError(
+                    f"{name}: the input {key} is {shown(value)}; SageMaker passes only single values."
+                )
+        declared = [
+            {"OutputName": key, "OutputType": _OUTPUT_TYPES[kind]}
+            for key, kind in self._outputs.items()
+        ]
+        super().__init__(
+            name, step_type, dict(inputs or {}), {**target, "OutputParameters": declared}, **options
+        )
 
     def output(self, name: str) -> Get:
         """The value of one of `outputs`."""
@@ -94,8 +109,12 @@ class LambdaStep(_HandOff):
         outputs: Outputs = (),
         **options: Unpack[StepOptions],
     ) -> None:
-        if isinstance(function, str) and not (function.startswith("arn:") or is_unknown(function)):
-            raise ValueError(f"{name}: function is {function!r}; it must be CDK's function, or its whole ARN.")
+        if isinstance(function, str) and not (
+            function.startswith("arn:") or is_unresolved(function)
+        ):
+            raise ValueError(
+                f"{name}: function is {function!r}; it must be CDK's function, or its whole ARN."
+            )
         arn = function if isinstance(function, str) else Supplied(lambda _: function.function_arn)
         super().__init__(name, "Lambda", {"FunctionArn": arn}, inputs, outputs, options)
 
@@ -116,5 +135,9 @@ class CallbackStep(_HandOff):
         outputs: Outputs = (),
         **options: Unpack[StepOptions],
     ) -> None:
-        url = queue if isinstance(queue, str) else Supplied(lambda supplies: supplies.queue_url(queue))
+        url = (
+            queue
+            if isinstance(queue, str)
+            else Supplied(lambda supplies: supplies.queue_url(queue))
+        )
         super().__init__(name, "Callback", {"SqsQueueUrl": url}, inputs, outputs, options)

@@ -51,8 +51,13 @@ Inputs: TypeAlias = "Mapping[str, Location | Input]"
 
 def named_inputs(inputs: "Inputs | None") -> dict[str, Input]:
     if not isinstance(inputs, Mapping | None):
-        raise ValueError(f'inputs is {shown(inputs)}; it must map names to locations, as in {{"train": "s3://..."}}.')
-    return {name: given if isinstance(given, Input) else Input(given) for name, given in (inputs or {}).items()}
+        raise ValueError(
+            f'inputs is {shown(inputs)}; it must map names to locations, as in {{"train": "s3://..."}}.'
+        )
+    return {
+        name: given if isinstance(given, Input) else Input(given)
+        for name, given in (inputs or {}).items()
+    }
 
 
 def s3_uri(location: "Location | Supplied") -> Any:
@@ -60,7 +65,9 @@ def s3_uri(location: "Location | Supplied") -> Any:
     if isinstance(location, str | Expression | Supplied):
         return location
     if isinstance(location, S3Prefix):
-        return Supplied(lambda supplies: f"{supplies.bucket_uri(location.bucket)}/{location.prefix.lstrip('/')}")
+        return Supplied(
+            lambda supplies: f"{supplies.bucket_uri(location.bucket)}/{location.prefix.lstrip('/')}"
+        )
     # By their methods, which costs no call into Node and no import.
     if hasattr(location, "add_resource_metadata"):
         asset: Any = location

@@ -66,7 +66,9 @@ class ModelStep(RequestStep):
         model_data: "Location | None" = None,
         **options: Unpack[RequestOptions],
     ) -> None:
-        super().__init__(name, {"image": supplied_image(image), "model_data": _model_uri(model_data)}, **options)
+        super().__init__(
+            name, {"image": supplied_image(image), "model_data": _model_uri(model_data)}, **options
+        )
 
     @property
     def model_name(self) -> Get:
@@ -105,7 +107,11 @@ class RegisterModelStep(RequestStep):
             "ModelDataUrl": _model_uri(model_data),
             "Environment": texts("environment", options.pop("environment", None)),
         }
-        report = None if evaluation is None else {"ContentType": "application/json", "S3Uri": s3_uri(evaluation)}
+        report = (
+            None
+            if evaluation is None
+            else {"ContentType": "application/json", "S3Uri": s3_uri(evaluation)}
+        )
         values = {
             "group": group,
             "container": [present(container)],

@@ -9,28 +9,49 @@ from typing import Any
 
 from aws_cdk import Fn
 
+from sagekeel.nested import mapping_at, value_at
 from sagekeel.pipeline.definition import without_branches
 from sagekeel.pipeline.expressions import expressions_in
 from sagekeel.pipeline.step_types import step_type
 from sagekeel.resources import Resource
-from sagekeel.sources.parsed import dig, mapping
-from sagekeel.unknown import unknown
+from sagekeel.tokens import token_for
 from sagekeel_cdk.pipeline.origins import Kind, Origins
 from sagekeel_cdk.pipeline.statements import Account, Statements
 
-_ANY_IMAGE = unknown("image")
-_LOGS = ("logs:CreateLogGroup", "logs:CreateLogStream", "logs:DescribeLogStreams", "logs:PutLogEvents")
-_OWN_METRICS = {"StringLike": {"cloudwatch:namespace": ["*SageMaker*", "*Sagemaker*", "*sagemaker*"]}}
+_ANY_IMAGE = token_for("image")
+_LOGS = (
+    "logs:CreateLogGroup",
+    "logs:CreateLogStream",
+    "logs:DescribeLogStreams",
+    "logs:PutLogEvents",
+)
+_OWN_METRICS = {
+    "StringLike": {"cloudwatch:namespace": ["*SageMaker*", "*Sagemaker*", "*sagemaker*"]}
+}
 _NETWORK = tuple(
     f"ec2:{action}"
     for action in (
-        *(f"{verb}NetworkInterface{noun}" for verb in ("Create", "Delete") for noun in ("", "Permission")),
-        *(f"Describe{noun}" for noun in ("DhcpOptions", "NetworkInterfaces", "SecurityGroups", "Subnets", "Vpcs")),
+        *(
+            f"{verb}NetworkInterface{noun}"
+            for verb in ("Create", "Delete")
+            for noun in ("", "Permission")
+        ),
+        *(
+            f"Describe{noun}"
+            for noun in ("DhcpOptions", "NetworkInterfaces", "SecurityGroups", "Subnets", "Vpcs")
+        ),
     )
 )
 _EXPERIMENTS = ("AddTags", "AssociateTrialComponent", "CreateExperiment", "CreateTrial")
 _EXPERIMENTS_READ = ("DescribeExperiment", "DescribeTrial", "DescribeTrialComponent")
-_TRIAL_ENDPOINT = ("CreateEndpoint", "DeleteEndpoint", "DescribeEndpoint", "InvokeEndpoint", "AddTags", "ListTags")
+_TRIAL_ENDPOINT = (
+    "CreateEndpoint",
+    "DeleteEndpoint",
+    "DescribeEndpoint",
+    "InvokeEndpoint",
+    "AddTags",
+    "ListTags",
+)
 _TRIAL_CONFIG = ("CreateEndpointConfig", "DeleteEndpointConfig", "DescribeEndpointConfig")
 _SAFE_NAME_LENGTH = 20  # SageMaker cuts a job's own name short to fit the execution's id after it.
 
@@ -57,7 +78,9 @@ class Needs:
         """What could not be worked out: for which role, in which step, and what it is."""
         self._account, self._key_arns, self._queue_arns = account, key_arns, queue_arns
         self._origins = Origins(definition)
-        self._reads_json = "Std:JsonGet" in json.dumps(definition, default=repr)  # Far quicker than looking in vain.
+        self._reads_json = "Std:JsonGet" in json.dumps(
+            definition, default=repr
+        )  # Far quicker than looking in vain.
         if definition.get("PipelineExperimentConfig"):
             kinds = ("experiment", "experiment-trial", "experiment-trial-component")
             self._sagemaker(self.pipeline, _EXPERIMENTS + _EXPERIMENTS_READ, *kinds)
@@ -66,8 +89,10 @@ class Needs:
 
     def _step(self, name: str, step: Mapping[str, Any]) -> None:
         for _, expression in expressions_in(without_branches(step)) if self._reads_json else ():
-            if lookup := mapping(expression, "Std:JsonGet"):
-                self._use(self.pipeline, name, "read", lookup.get("PropertyFile") or lookup.get("S3Uri"))
+            if lookup := mapping_at(expression, "Std:JsonGet"):
+                self._use(
+                    self.pipeline, name, "read", lookup.get("PropertyFile") or lookup.get("S3Uri")
+                )
         kind = step_type(str(step.get("Type")))
         if kind.resource:
             self._request(name, step, kind.resource)
@@ -81,16 +106,27 @@ class Needs:
             self.gaps.append((self.pipeline, name, f"what a step of type {kind.name} calls"))
 
     def _request(self, name: str, step: Mapping[str, Any], resource: Resource) -> None:
-        request, uses = mapping(step, "Arguments"), self._origins.uses[name]
-        self.pipeline.allow(resource.actions, self._account.sagemaker(resource.arn_type, *self._names(step, resource)))
+        request, uses = mapping_at(step, "Arguments"), self._origins.uses[name]
+        self.pipeline.allow(
+            resource.actions,
+            self._account.sagemaker(resource.arn_type, *self._names(step, resource)),
+        )
         for kind, value in uses:
             if kind == "key":
                 self._use(self.pipeline, name, kind, value)
             elif kind == "role" and (arn := self._known(name, "the role that it passes", value)):
                 self.pipeline.pass_role(arn)
         # A transform job runs as its model. SageMaker checks a package's image and data as whoever registers it.
-        model = next(self._origins.steps_behind(request.get("ModelName")), "") if step["Type"] == "Transform" else name
-        roles = [self._origins.whole(value) for kind, value in self._origins.uses.get(model, []) if kind == "role"]
+        model = (
+            next(self._origins.steps_behind(request.get("ModelName")), "")
+            if step["Type"] == "Transform"
+            else name
+        )
+        roles = [
+            self._origins.whole(value)
+            for kind, value in self._origins.uses.get(model, [])
+            if kind == "role"
+        ]
         jobs = {arn: self._job(arn) for arn in roles if arn}
         for user in [self.pipeline] if step["Type"] == "RegisterModel" else jobs.values():
             for kind, value in uses:
@@ -99,23 +135,32 @@ class Needs:
         match step["Type"]:
             case "RegisterModel":
                 groups = self._account.sagemaker("model-package-group", self._group(request))
-                self.pipeline.allow(_named("CreateModelPackageGroup", "DescribeModelPackageGroup", "AddTags"), groups)
+                self.pipeline.allow(
+                    _named("CreateModelPackageGroup", "DescribeModelPackageGroup", "AddTags"),
+                    groups,
+                )
             case "QualityCheck" | "ClarifyCheck":
                 self._check(name, step, jobs)
             case "AutoML":
                 self._auto_ml(jobs)
-            case "Model" if dig(request, "PrimaryContainer", "ModelPackageName"):
-                self._sagemaker(self.pipeline, ("CreateModel", "DescribeModelPackage"), "model-package")
+            case "Model" if value_at(request, "PrimaryContainer", "ModelPackageName"):
+                self._sagemaker(
+                    self.pipeline, ("CreateModel", "DescribeModelPackage"), "model-package"
+                )
             case "Endpoint":
-                self._sagemaker(self.pipeline, ("CreateEndpoint", "UpdateEndpoint"), "endpoint-config")
+                self._sagemaker(
+                    self.pipeline, ("CreateEndpoint", "UpdateEndpoint"), "endpoint-config"
+                )
                 endpoints = self._account.sagemaker("endpoint", *self._names(step, resource))
                 self.pipeline.allow(_named("UpdateEndpoint"), endpoints)
 
     def _names(self, step: Mapping[str, Any], resource: Resource) -> list[str]:
-        request = mapping(step, "Arguments")
+        request = mapping_at(step, "Arguments")
         if "ModelPackageGroupName" in request:
             return [f"{self._group(request)}/*"]
-        if resource.name_limit < 63:  # Too short for "pipelines-": such a name starts with the execution's id.
+        if (
+            resource.name_limit < 63
+        ):  # Too short for "pipelines-": such a name starts with the execution's id.
             return ["*"]
         if request.get(resource.name_key) is None:
             return ["pipelines-*"]
@@ -145,9 +190,13 @@ class Needs:
             if key := self._known(step, "its KMS key", value, user):
                 user.use_key(key)
         elif kind == "vpc":
-            user.allow(_NETWORK, ["*"])  # SageMaker tries these without a resource before it starts a job.
+            user.allow(
+                _NETWORK, ["*"]
+            )  # SageMaker tries these without a resource before it starts a job.
 
-    def _known(self, step: str, what: str, value: Any, user: Statements | None = None) -> str | None:
+    def _known(
+        self, step: str, what: str, value: Any, user: Statements | None = None
+    ) -> str | None:
         if (text := self._origins.whole(value)) is None:
             self.gaps.append((user or self.pipeline, step, what))
         return text
@@ -164,14 +213,20 @@ class Needs:
 
     def _check(self, name: str, step: Mapping[str, Any], jobs: Mapping[str, Statements]) -> None:
         """The pipeline itself finds the baseline, compares it with the job's result, and writes the violations."""
-        baselines = [value for key, value in step.items() if key.startswith("SuppliedBaseline") and value]
+        baselines = [
+            value for key, value in step.items() if key.startswith("SuppliedBaseline") and value
+        ]
         for kind, value in self._origins.uses[name]:
-            if kind == "write" or (kind == "read" and (value in baselines or step["Type"] == "ClarifyCheck")):
+            if kind == "write" or (
+                kind == "read" and (value in baselines or step["Type"] == "ClarifyCheck")
+            ):
                 self._use(self.pipeline, name, kind, value)
         if step.get("ModelPackageGroupName"):
             packages = self._account.sagemaker("model-package", f"{self._group(step)}/*")
             groups = self._account.sagemaker("model-package-group", self._group(step))
-            self.pipeline.allow(_named("DescribeModelPackage", "DescribeModelPackageGroup"), packages + groups)
+            self.pipeline.allow(
+                _named("DescribeModelPackage", "DescribeModelPackageGroup"), packages + groups
+            )
             self.pipeline.allow(_named("ListModelPackages"), ["*"])
         if step.get("ModelName"):  # Clarify asks the model through an endpoint of its own.
             for job in jobs.values():
@@ -185,14 +240,22 @@ class Needs:
             job.pass_role(arn)
             job.images[_ANY_IMAGE] = None
             self._trial_endpoints(job, "*")
-            self._sagemaker(job, ("CreateModel", "DeleteModel", "DescribeModel", "AddTags", "ListTags"), "model")
+            self._sagemaker(
+                job, ("CreateModel", "DeleteModel", "DescribeModel", "AddTags", "ListTags"), "model"
+            )
 
     def _trial_endpoints(self, job: Statements, *names: str) -> None:
-        arns = [arn for kind in ("endpoint", "endpoint-config") for arn in self._account.sagemaker(kind, *names)]
+        arns = [
+            arn
+            for kind in ("endpoint", "endpoint-config")
+            for arn in self._account.sagemaker(kind, *names)
+        ]
         job.allow(_named(*_TRIAL_ENDPOINT, *_TRIAL_CONFIG), arns)
 
     def _sagemaker(self, user: Statements, operations: tuple[str, ...], *kinds: str) -> None:
-        user.allow(_named(*operations), [self._account.arn("sagemaker", f"{kind}/*") for kind in kinds])
+        user.allow(
+            _named(*operations), [self._account.arn("sagemaker", f"{kind}/*") for kind in kinds]
+        )
 
 
 def _named(*operations: str) -> list[str]:

@@ -29,7 +29,12 @@ _KINDS: dict[str, Kind] = {
     "VpcConfig": "vpc",
 }
 _WRITTEN = ("S3Output", "CheckpointConfig")
-_USERS_OWN_KEYS = ("Environment", "HyperParameters", "StaticHyperParameters", "CustomerMetadataProperties")
+_USERS_OWN_KEYS = (
+    "Environment",
+    "HyperParameters",
+    "StaticHyperParameters",
+    "CustomerMetadataProperties",
+)
 _HAS_BUCKET = re.compile(r"s3://[^/]+/")
 
 
@@ -71,13 +76,19 @@ class Origins:
     def prefixes(self, value: Any, followed: tuple[str, ...] = ()) -> list[str] | None:
         """The S3 URIs that a location begins with, or that the step behind it writes to. None if not known."""
         text, is_whole = self.start(value)
-        if _HAS_BUCKET.match(text) or text.startswith("${Token[") or (is_whole and text.startswith("s3://")):
+        if (
+            _HAS_BUCKET.match(text)
+            or text.startswith("${Token[")
+            or (is_whole and text.startswith("s3://"))
+        ):
             return [text]
         if is_whole:
             return []  # An empty default means "none".
         step = next(self.steps_behind(value), "")
         uses = [] if step in followed else self.uses.get(step, [])
-        written = [self.prefixes(place, (*followed, step)) for kind, place in uses if kind == "write"]
+        written = [
+            self.prefixes(place, (*followed, step)) for kind, place in uses if kind == "write"
+        ]
         return [prefix for found in written for prefix in found or ()] or None
 
     def steps_behind(self, value: Any) -> Iterator[str]:
@@ -95,7 +106,9 @@ def _uses(step: Mapping[str, Any]) -> list[tuple[Kind, Any]]:
             if value is None or key in _USERS_OWN_KEYS:
                 continue
             if kind := _KINDS.get(key):
-                found.append(("write" if key == "S3Uri" and holder_key in _WRITTEN else kind, value))
+                found.append(
+                    ("write" if key == "S3Uri" and holder_key in _WRITTEN else kind, value)
+                )
             elif isinstance(value, dict | list):
                 for child in value if isinstance(value, list) else (value,):
                     if isinstance(child, dict) and not is_expression(child):

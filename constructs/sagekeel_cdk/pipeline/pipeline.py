@@ -94,16 +94,31 @@ class Pipeline(Resource):
         **options: Unpack[BuildOptions],
     ) -> None:
         refuse_unknown("Pipeline", options, BuildOptions.__annotations__)
-        steps, parameters = listed("steps", steps, Step), listed("parameters", parameters, Parameter)
+        steps, parameters = (
+            listed("steps", steps, Step),
+            listed("parameters", parameters, Parameter),
+        )
         supplies = self._begin(scope, id, {**options, "job_role": job_role, "bucket": bucket})
         self._is_adopted, self._job_role, self._bucket = False, job_role, bucket
         if job_role:
             supplies.role_arn(job_role)
         supplies.filled(parameters)
         rendered = supplies.filled([step.render(supplies) for step in steps])
-        experiment = {"ExperimentName": Execution.PIPELINE_NAME, "TrialName": Execution.ID} if experiments else None
-        head = {"Parameters": list(supplies.parameters.values()), "PipelineExperimentConfig": experiment}
-        data = {"Version": VERSION, "Metadata": {}, **supplies.filled(present(head)), "Steps": rendered}
+        experiment = (
+            {"ExperimentName": Execution.PIPELINE_NAME, "TrialName": Execution.ID}
+            if experiments
+            else None
+        )
+        head = {
+            "Parameters": list(supplies.parameters.values()),
+            "PipelineExperimentConfig": experiment,
+        }
+        data = {
+            "Version": VERSION,
+            "Metadata": {},
+            **supplies.filled(present(head)),
+            "Steps": rendered,
+        }
         self._finish(Document("pipeline", id, data), supplies, options)
 
     @classmethod
@@ -158,7 +173,13 @@ class Pipeline(Resource):
         for key, value in (self._placement.get("tags") or {}).items():
             Tags.of(self).add(key, value)
         Aspects.of(self._resource).add(_StackTags(self._resource))
-        check_at_synth(self, "pipeline", body.known, suppress=options.get("suppress"), problems=_unfit(document, body))
+        check_at_synth(
+            self,
+            "pipeline",
+            body.known,
+            suppress=options.get("suppress"),
+            problems=_unfit(document, body),
+        )
 
     @property
     def pipeline_name(self) -> str:
@@ -196,32 +217,56 @@ class Pipeline(Resource):
     def grant_read(self, grantee: iam.IGrantable) -> iam.Grant:
         """Let `grantee` describe the pipeline, and list and describe its executions and their steps."""
         described = ("Pipeline", "PipelineExecution", "PipelineDefinitionForExecution")
-        enumerated = ("PipelineExecutions", "PipelineExecutionSteps", "PipelineParametersForExecution")
+        enumerated = (
+            "PipelineExecutions",
+            "PipelineExecutionSteps",
+            "PipelineParametersForExecution",
+        )
         return self.grant(
-            grantee, *(f"sagemaker:Describe{noun}" for noun in described), *(f"sagemaker:List{n}" for n in enumerated)
+            grantee,
+            *(f"sagemaker:Describe{noun}" for noun in described),
+            *(f"sagemaker:List{n}" for n in enumerated),
         )
 
     def grant_control(self, grantee: iam.IGrantable) -> iam.Grant:
         """Let `grantee` start, stop and retry executions."""
-        return self.grant(grantee, *(f"sagemaker:{verb}PipelineExecution" for verb in ("Start", "Stop", "Retry")))
+        return self.grant(
+            grantee, *(f"sagemaker:{verb}PipelineExecution" for verb in ("Start", "Stop", "Retry"))
+        )
 
     def grant_callback(self, grantee: iam.IGrantable) -> iam.Grant:
         """Let `grantee` answer the pipeline's Callback steps."""
-        return self.grant(grantee, *(f"sagemaker:SendPipelineExecutionStep{end}" for end in ("Success", "Failure")))
+        return self.grant(
+            grantee,
+            *(f"sagemaker:SendPipelineExecutionStep{end}" for end in ("Success", "Failure")),
+        )
 
     def grant(self, grantee: iam.IGrantable, *actions: str) -> iam.Grant:
         """Allow `actions` on the pipeline and its executions."""
         # By name, not by reference, so that a function which a step invokes can be granted this without a cycle.
         arns = self._account.sagemaker("pipeline", self._name, f"{self._name}/execution/*")
-        return iam.Grant.add_to_principal(grantee=grantee, actions=list(actions), resource_arns=arns)
+        return iam.Grant.add_to_principal(
+            grantee=grantee, actions=list(actions), resource_arns=arns
+        )
 
-    def metric(self, metric_name: str, *, step: Step | str | None = None, **options: Any) -> "Metric":
+    def metric(
+        self, metric_name: str, *, step: Step | str | None = None, **options: Any
+    ) -> "Metric":
         """A CloudWatch metric of the pipeline or of one step, such as StepFailed. `options` are CDK's MetricOptions."""
         from aws_cdk.aws_cloudwatch import Metric
 
-        dimensions = {"PipelineName": self.pipeline_name, "StepName": step.name if isinstance(step, Step) else step}
-        settings: dict[str, Any] = {"statistic": "Sum", "dimensions_map": present(dimensions), **options}
-        return Metric(namespace="AWS/Sagemaker/ModelBuildingPipeline", metric_name=metric_name, **settings)
+        dimensions = {
+            "PipelineName": self.pipeline_name,
+            "StepName": step.name if isinstance(step, Step) else step,
+        }
+        settings: dict[str, Any] = {
+            "statistic": "Sum",
+            "dimensions_map": present(dimensions),
+            **options,
+        }
+        return Metric(
+            namespace="AWS/Sagemaker/ModelBuildingPipeline", metric_name=metric_name, **settings
+        )
 
     def metric_failed(self, **options: Any) -> "Metric":
         """The number of executions that failed: the one to alarm on."""
@@ -247,7 +292,9 @@ class Pipeline(Resource):
 
     def _made_role(self, id: str, job: str) -> iam.Role:
         service = iam.ServicePrincipal("sagemaker.amazonaws.com")
-        return iam.Role(self, id, assumed_by=service, description=f"{job} the SageMaker pipeline {self._name}")
+        return iam.Role(
+            self, id, assumed_by=service, description=f"{job} the SageMaker pipeline {self._name}"
+        )
 
     def _made_bucket(self) -> "IBucket":
         from aws_cdk import aws_s3 as s3
@@ -265,14 +312,18 @@ class Pipeline(Resource):
 
     def _refuse_if_adopted(self, name: str, things: str) -> None:
         if self._is_adopted:
-            raise ValueError(f"An adopted pipeline has no {name}: its definition names the {things} that it uses.")
+            raise ValueError(
+                f"An adopted pipeline has no {name}: its definition names the {things} that it uses."
+            )
 
 
 def _unfit(document: Document, body: TokenJson) -> Iterator[Problem]:
     yield from document.problems
     if (size := body.template_size()) > _TEMPLATE_LIMIT:
         finding = f"The definition takes about {size:,} bytes of the template"
-        yield OVER_LIMIT.at((), f"{finding}; CloudFormation allows {_TEMPLATE_LIMIT:,} in all. Split the pipeline.")
+        yield OVER_LIMIT.at(
+            (), f"{finding}; CloudFormation allows {_TEMPLATE_LIMIT:,} in all. Split the pipeline."
+        )
 
 
 @jsii.implements(IAspect)
@@ -284,7 +335,9 @@ class _StackTags:
 
     def visit(self, node: IConstruct) -> None:
         stack: Stack | None = Stack.of(node)
-        priority = 40  # Below a tag of the pipeline's own, and lower still for each stack further out.
+        priority = (
+            40  # Below a tag of the pipeline's own, and lower still for each stack further out.
+        )
         while stack:
             for key, value in stack.tags.tag_values().items():
                 self._resource.tags.set_tag(key, value, priority)

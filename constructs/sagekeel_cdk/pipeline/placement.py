@@ -29,7 +29,11 @@ class Placement(TypedDict, total=False):
 
 
 def given_placement(options: Mapping[str, Any]) -> Any:
-    return {name: value for name in Placement.__annotations__ if (value := options.get(name)) is not None}
+    return {
+        name: value
+        for name in Placement.__annotations__
+        if (value := options.get(name)) is not None
+    }
 
 
 def placed(own: Placement, supplies: Supplies, takes: Container[str]) -> dict[str, Any]:
@@ -48,7 +52,9 @@ def placed(own: Placement, supplies: Supplies, takes: Container[str]) -> dict[st
         "volume_encryption_key": _key_arn(settings.get("volume_encryption_key"), supplies),
         "tags": [{"Key": key, "Value": value} for key, value in tags.items()] or None,
     }
-    return {option: value for option, value in values.items() if value is not None and option in takes}
+    return {
+        option: value for option, value in values.items() if value is not None and option in takes
+    }
 
 
 def _key_arn(key: "IKey | None", supplies: Supplies) -> str | None:
@@ -56,25 +62,40 @@ def _key_arn(key: "IKey | None", supplies: Supplies) -> str | None:
 
 
 def _vpc_config(settings: Placement, supplies: Supplies) -> dict[str, Any] | None:
-    vpc, selection, groups = settings.get("vpc"), settings.get("vpc_subnets"), settings.get("security_groups")
+    vpc, selection, groups = (
+        settings.get("vpc"),
+        settings.get("vpc_subnets"),
+        settings.get("security_groups"),
+    )
     if vpc is None:
         if selection or groups:
-            raise ValueError("vpc_subnets and security_groups have no effect without vpc. Give the VPC too.")
+            raise ValueError(
+                "vpc_subnets and security_groups have no effect without vpc. Give the VPC too."
+            )
         return None
 
     def make() -> dict[str, Any]:
         chosen = groups or [supplies.once(vpc, lambda: _security_group(vpc, supplies))]
-        criteria: Any = getattr(selection, "_values", selection or {})  # As in CDK, a dict may stand for the struct.
+        criteria: Any = getattr(
+            selection, "_values", selection or {}
+        )  # As in CDK, a dict may stand for the struct.
         subnets = vpc.select_subnets(**criteria)
-        return {"SecurityGroupIds": [group.security_group_id for group in chosen], "Subnets": subnets.subnet_ids}
+        return {
+            "SecurityGroupIds": [group.security_group_id for group in chosen],
+            "Subnets": subnets.subnet_ids,
+        }
 
     return supplies.once((vpc, id(selection), *(groups or ())), make)
 
 
 def _security_group(vpc: "IVpc", supplies: Supplies) -> "ISecurityGroup":
-    from aws_cdk import aws_ec2 as ec2  # The slowest of CDK's modules to import, and most pipelines need none of it.
+    from aws_cdk import (
+        aws_ec2 as ec2,  # The slowest of CDK's modules to import, and most pipelines need none of it.
+    )
 
     suffix = "" if vpc is supplies.placement.get("vpc") else vpc.node.addr[2:10]
     group = ec2.SecurityGroup(supplies.pipeline, f"SecurityGroup{suffix}", vpc=vpc)
-    group.connections.allow_internally(ec2.Port.all_traffic(), "The instances of one job talk to each other")
+    group.connections.allow_internally(
+        ec2.Port.all_traffic(), "The instances of one job talk to each other"
+    )
     return group

@@ -17,7 +17,9 @@ UNGRANTED = "sagekeel:ungranted"
 """The id of the warning about access that the user must grant."""
 
 
-def attach_policies(pipeline: "Pipeline", definition: Mapping[str, Any], supplies: Supplies) -> list[iam.Policy]:
+def attach_policies(
+    pipeline: "Pipeline", definition: Mapping[str, Any], supplies: Supplies
+) -> list[iam.Policy]:
     """One policy for each role. They live in the pipeline's stack, so a role from another stack makes no cycle."""
     needs = Needs(definition, supplies.account, supplies.key_arns, supplies.queue_arns)
     holders = [("Policy", "role", pipeline.role, needs.pipeline)]
@@ -31,9 +33,13 @@ def attach_policies(pipeline: "Pipeline", definition: Mapping[str, Any], supplie
     for id, attribute, role, needed in holders:
         document = iam.PolicyDocument.from_json({"Statement": needed.to_json()})
         # The name is unique in the account, because an imported role may serve the same stack in several regions.
-        name = f"{id}-{Names.unique_resource_name(pipeline, max_length=64)}-{supplies.account.region}"
+        name = (
+            f"{id}-{Names.unique_resource_name(pipeline, max_length=64)}-{supplies.account.region}"
+        )
         policy = iam.Policy(pipeline, id, policy_name=name, document=document)
-        role.attach_inline_policy(policy)  # A role that may not be changed refuses, and CDK leaves the policy out.
+        role.attach_inline_policy(
+            policy
+        )  # A role that may not be changed refuses, and CDK leaves the policy out.
         for uri in needed.images:
             grant_pull(supplies.images.get(uri, uri), policy)
         policies.append(policy)
@@ -43,7 +49,9 @@ def attach_policies(pipeline: "Pipeline", definition: Mapping[str, Any], supplie
             for user, step, what in needs.gaps
             if user is needed and step not in supplies.statements
         ]
-    policies[0].add_statements(*(statement for given in supplies.statements.values() for statement in given))
+    policies[0].add_statements(
+        *(statement for given in supplies.statements.values() for statement in given)
+    )
     if gaps:
         Annotations.of(pipeline).add_warning_v2(UNGRANTED, "\n".join(dict.fromkeys(gaps)))
     return policies

@@ -74,14 +74,21 @@ class ProcessingStep(RequestStep):
         if script := code_of(code, entry_point, sources):
             sources[CHANNEL] = Input(script.uri)
             command = script.launcher(f"{INPUTS}/{CHANNEL}", command)
-        self._outputs = outputs if isinstance(outputs, Mapping) else dict.fromkeys(listed("outputs", outputs, str))
+        self._outputs = (
+            outputs
+            if isinstance(outputs, Mapping)
+            else dict.fromkeys(listed("outputs", outputs, str))
+        )
         self._property_files = property_files or {}
         values = {
             "image": supplied_image(image),
             "instance_type": instance_type,
             "command": command or None,
             "container_arguments": argument_list(container_arguments),
-            "inputs": [processing_input(key, source, f"{INPUTS}/{key}") for key, source in sources.items()] or None,
+            "inputs": [
+                processing_input(key, source, f"{INPUTS}/{key}") for key, source in sources.items()
+            ]
+            or None,
             "outputs": [
                 processing_output(key, data_uri(destination, name, key), f"{OUTPUTS}/{key}")
                 for key, destination in self._outputs.items()
@@ -98,24 +105,32 @@ class ProcessingStep(RequestStep):
 
     def json_get(self, property_file: str, path: str) -> Expression:
         """The value at `path`, such as metrics.mse, in one of `property_files`."""
-        file = self.get(f"PropertyFiles.{self._declared('property file', property_file, self._property_files)}")
+        file = self.get(
+            f"PropertyFiles.{self._declared('property file', property_file, self._property_files)}"
+        )
         return Expression({"Std:JsonGet": {"PropertyFile": file, "Path": json_path(path)}})
 
     def _property_file(self, name: str, place: str) -> dict[str, str]:
         output, _, file = place.partition("/")
         if not file:
-            raise ValueError(f"{self.name}: property_files has {shown(place)}; it must be OUTPUT/FILE.")
+            raise ValueError(
+                f"{self.name}: property_files has {shown(place)}; it must be OUTPUT/FILE."
+            )
         declared = self._declared("output", output, self._outputs)
         return {"PropertyFileName": name, "OutputName": declared, "FilePath": file}
 
 
 def argument_list(arguments: Sequence[Any] | None) -> list[Text] | None:
-    return [as_text(argument) for argument in listed("container_arguments", arguments, object)] or None
+    return [
+        as_text(argument) for argument in listed("container_arguments", arguments, object)
+    ] or None
 
 
 def processing_input(name: str, source: Input, folder: str) -> dict[str, Any]:
     if source.content_type is not None:
-        raise ValueError(f"The input {name} has a content_type, which a processing job cannot use. Leave it out.")
+        raise ValueError(
+            f"The input {name} has a content_type, which a processing job cannot use. Leave it out."
+        )
     s3_input = {
         "S3Uri": s3_uri(source.location),
         "LocalPath": folder,
@@ -127,4 +142,7 @@ def processing_input(name: str, source: Input, folder: str) -> dict[str, Any]:
 
 
 def processing_output(name: str, uri: Any, folder: str) -> dict[str, Any]:
-    return {"OutputName": name, "S3Output": {"S3Uri": uri, "LocalPath": folder, "S3UploadMode": "EndOfJob"}}
+    return {
+        "OutputName": name,
+        "S3Output": {"S3Uri": uri, "LocalPath": folder, "S3UploadMode": "EndOfJob"},
+    }

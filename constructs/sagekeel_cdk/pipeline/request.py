@@ -8,11 +8,12 @@ from typing import Any, ClassVar, Unpack
 from aws_cdk import aws_iam as iam
 
 from sagekeel.lint.pipeline.arguments import value_problems
+from sagekeel.nested import merged
 from sagekeel.pipeline.expressions import is_expression
 from sagekeel.pipeline.shapes import Shape, request_shape
 from sagekeel.pipeline.step_types import STEP_TYPES
 from sagekeel.problems import Problem, shown
-from sagekeel.unknown import unknown
+from sagekeel.tokens import token_for
 from sagekeel_cdk.objects import refuse_names
 from sagekeel_cdk.pipeline.expressions import Number, Text, as_text
 from sagekeel_cdk.pipeline.placement import Placement, given_placement, placed
@@ -57,32 +58,53 @@ class RequestStep(Step):
         given: dict[str, Any] = present(options)
         refuse_unknown(type(self).__name__, given, self._option_names(), self._PATHS)
         refuse_names(given)
-        common = {option: given.pop(option) for option in StepOptions.__annotations__ if option in given}
+        common = {
+            option: given.pop(option) for option in StepOptions.__annotations__ if option in given
+        }
         self._placement, self._raw = given_placement(given), given.pop("arguments", {})
         role = given.pop("role", None)
         given = {option: value for option, value in given.items() if option not in self._placement}
         given["environment"] = texts("environment", given.get("environment"))
         settings = {**self._DEFAULTS, **present(given), **present(values)}
 
-        request = self._with({}, {**settings, "role": Supplied(lambda supplies: supplies.role_arn(role))})
+        request = self._with(
+            {}, {**settings, "role": Supplied(lambda supplies: supplies.role_arn(role))}
+        )
         super().__init__(name, self._TYPE, request, fields or {}, **common)
         for option, value in settings.items():
             text = json.dumps(value if isinstance(value, str | int) else unfilled(value))
             self._refuse(_option_problems(self._TYPE, self._PATHS[option], option, text))
-        if settings.get("instance_count") == 0:  # The API's model allows it, for a job that has instance groups.
+        if (
+            settings.get("instance_count") == 0
+        ):  # The API's model allows it, for a job that has instance groups.
             raise ValueError(f"{name}: instance_count is 0; SageMaker needs 1 or more.")
         if self._raw != {}:
-            self._refuse(_request_problems(self._TYPE, unfilled(_merged(request, self._raw))))
+            self._refuse(
+                _request_problems(
+                    self._TYPE, unfilled(merged(request, self._raw, replaces=is_expression))
+                )
+            )
 
     def render(self, supplies: Supplies) -> dict[str, Any]:
         request, placement = self._json["Arguments"], placed(self._placement, supplies, self._PATHS)
-        if "encryption_key" in placement and self._PATHS["encryption_key"].partition(".")[0] not in request:
+        if (
+            "encryption_key" in placement
+            and self._PATHS["encryption_key"].partition(".")[0] not in request
+        ):
             del placement["encryption_key"]  # There are no outputs to encrypt.
-        return {**self._json, "Arguments": _merged(self._with(request, placement), self._raw)}
+        return {
+            **self._json,
+            "Arguments": merged(self._with(request, placement), self._raw, replaces=is_expression),
+        }
 
     def _option_names(self) -> list[str]:
         shared = [option for option in JobOptions.__annotations__ if option in self._PATHS]
-        return [*StepOptions.__annotations__, "arguments", *shared, *(_NEEDS_VPC if "vpc" in shared else ())]
+        return [
+            *StepOptions.__annotations__,
+            "arguments",
+            *shared,
+            *(_NEEDS_VPC if "vpc" in shared else ()),
+        ]
 
     def _with(self, request: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
         """A copy of `request` with each setting at its path."""
@@ -105,12 +127,6 @@ def texts(option: str, values: Mapping[str, Any] | None) -> dict[str, Text] | No
     return {name: as_text(value) for name, value in present(values or {}).items()} or None
 
 
-def _merged(request: Any, raw: Any) -> Any:
-    if not isinstance(request, dict) or not isinstance(raw, Mapping) or is_expression(raw):
-        return raw
-    return present({**request, **{key: _merged(request.get(key), value) for key, value in raw.items()}})
-
-
 def _shape(step_type: str) -> tuple[Shape, str]:
     """The request's shape, and the key of the name that SageMaker gives each run."""
     resource = STEP_TYPES[step_type].resource
@@ -128,5 +144,5 @@ def _option_problems(step_type: str, path: str, option: str, value: str) -> list
 
 def _request_problems(step_type: str, request: Any) -> list[Problem]:
     shape, name_key = _shape(step_type)
-    named = {name_key: unknown("name"), **request} if isinstance(request, dict) else request
+    named = {name_key: token_for("name"), **request} if isinstance(request, dict) else request
     return value_problems(named, shape, "arguments")

@@ -8,7 +8,7 @@ from typing import Any
 
 from aws_cdk import Fn
 
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 
 _READ = ("s3:GetObject",)
 _WRITE = ("s3:AbortMultipartUpload", "s3:GetObject", "s3:PutObject")
@@ -31,8 +31,14 @@ class Account:
 
     def sagemaker(self, kind: str, *names: str) -> list[str]:
         """SageMaker writes a name in lower case in some ARNs and as given in others, and IAM minds the case."""
-        spellings = (spelling for name in names for spelling in (name, name if is_unknown(name) else name.lower()))
-        return [self.arn("sagemaker", f"{kind}/{spelling}") for spelling in dict.fromkeys(spellings)]
+        spellings = (
+            spelling
+            for name in names
+            for spelling in (name, name if is_unresolved(name) else name.lower())
+        )
+        return [
+            self.arn("sagemaker", f"{kind}/{spelling}") for spelling in dict.fromkeys(spellings)
+        ]
 
 
 @dataclass
@@ -46,21 +52,36 @@ class Statements:
     """Dicts, not sets: their order makes each synth give the same template."""
     _resources: dict[tuple[tuple[str, ...], str], dict[str, None]] = field(default_factory=dict)
 
-    def allow(self, actions: Iterable[str], resources: Iterable[str], condition: object = None) -> None:
+    def allow(
+        self, actions: Iterable[str], resources: Iterable[str], condition: object = None
+    ) -> None:
         key = (tuple(actions), json.dumps(condition) if condition else "")
         self._resources.setdefault(key, {}).update(dict.fromkeys(resources))
 
     def pass_role(self, arn: str) -> None:
-        self.allow(["iam:PassRole"], [arn], {"StringEquals": {"iam:PassedToService": "sagemaker.amazonaws.com"}})
+        self.allow(
+            ["iam:PassRole"],
+            [arn],
+            {"StringEquals": {"iam:PassedToService": "sagemaker.amazonaws.com"}},
+        )
 
     def use_key(self, key: str) -> None:
         """`key` is as SageMaker takes it: an ARN, an id or an alias."""
-        arn, condition = key if key.startswith("arn:") or is_unknown(key) else self.account.arn("kms", f"key/{key}"), {}
+        arn, condition = (
+            key
+            if key.startswith("arn:") or is_unresolved(key)
+            else self.account.arn("kms", f"key/{key}"),
+            {},
+        )
         if "alias/" in key:  # IAM matches no alias as a resource.
             arn = self.account.arn("kms", "key/*")
-            condition = {"ForAnyValue:StringEquals": {"kms:ResourceAliases": key[key.index("alias/") :]}}
+            condition = {
+                "ForAnyValue:StringEquals": {"kms:ResourceAliases": key[key.index("alias/") :]}
+            }
         self.allow(_ENCRYPT, [arn], condition)
-        self.allow(["kms:CreateGrant"], [arn], {**condition, "Bool": {"kms:GrantIsForAWSResource": "true"}})
+        self.allow(
+            ["kms:CreateGrant"], [arn], {**condition, "Bool": {"kms:GrantIsForAWSResource": "true"}}
+        )
 
     def to_json(self) -> list[dict[str, Any]]:
         self._allow_objects(self.writes, _WRITE, _ENCRYPT)
@@ -71,7 +92,9 @@ class Statements:
             for (actions, condition), resources in self._resources.items()
         ]
 
-    def _allow_objects(self, uris: Iterable[str], actions: tuple[str, ...], key_actions: tuple[str, ...]) -> None:
+    def _allow_objects(
+        self, uris: Iterable[str], actions: tuple[str, ...], key_actions: tuple[str, ...]
+    ) -> None:
         by_bucket: dict[str, list[str]] = {}
         for uri in uris:
             if uri.startswith("s3://"):
@@ -82,7 +105,9 @@ class Statements:
                 self.allow(actions, [self._s3_arn(Fn.select(1, Fn.split("s3://", uri)) + "*")])
         for bucket, prefixes in by_bucket.items():
             self.allow(_LIST, [self._s3_arn(bucket)])
-            self.allow(actions, [self._s3_arn(f"{bucket}/{prefix}*") for prefix in _fewest(prefixes)])
+            self.allow(
+                actions, [self._s3_arn(f"{bucket}/{prefix}*") for prefix in _fewest(prefixes)]
+            )
             if bucket in self.key_arns:
                 self.allow(key_actions, [self.key_arns[bucket]])
 
@@ -99,4 +124,9 @@ def _fewest(prefixes: list[str]) -> list[str]:
     if len(kept) <= _PREFIXES_FOR_A_BUCKET:
         return kept
     first, last = (prefix.split("/")[:-1] for prefix in (kept[0], kept[-1]))
-    return ["".join(f"{one}/" for one, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False)))]
+    return [
+        "".join(
+            f"{one}/"
+            for one, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
+        )
+    ]

@@ -31,26 +31,40 @@ class Step:
     """A step is a plain value, not a construct: it belongs to no stack, and several pipelines may share it."""
 
     def __init__(
-        self, name: str, step_type: str, arguments: Any, fields: Mapping[str, Any], **options: Unpack[StepOptions]
+        self,
+        name: str,
+        step_type: str,
+        arguments: Any,
+        fields: Mapping[str, Any],
+        **options: Unpack[StepOptions],
     ) -> None:
         refuse_unknown(type(self).__name__, options, StepOptions.__annotations__)
         self.name = name
         cache_for = options.get("cache_for")
         if cache_for is not None and step_type in _NEVER_CACHED:
-            raise ValueError(f"{name}: SageMaker does not cache a {step_type} step. Leave cache_for out.")
+            raise ValueError(
+                f"{name}: SageMaker does not cache a {step_type} step. Leave cache_for out."
+            )
         expiry = cache_for.to_iso_string() if isinstance(cache_for, Duration) else cache_for
         depends_on = listed("depends_on", options.get("depends_on"), Step, str)
         policies = listed("retry_policies", options.get("retry_policies"), RetryPolicy)
         optional = {
-            "DependsOn": [step if isinstance(step, str) else step.name for step in depends_on] or None,
+            "DependsOn": [step if isinstance(step, str) else step.name for step in depends_on]
+            or None,
             "DisplayName": options.get("display_name"),
             "Description": options.get("description"),
             "CacheConfig": None if expiry is None else {"Enabled": True, "ExpireAfter": expiry},
             "RetryPolicies": [policy.to_json() for policy in policies] or None,
         }
-        self._json = {"Name": name, "Type": step_type, "Arguments": arguments} | present(optional) | present(fields)
+        self._json = (
+            {"Name": name, "Type": step_type, "Arguments": arguments}
+            | present(optional)
+            | present(fields)
+        )
         shell = unfilled({**self._json, "Arguments": {}, "PropertyFiles": None})
-        del shell["PropertyFiles"]  # They are checked against Arguments, which only the whole pipeline completes.
+        del shell[
+            "PropertyFiles"
+        ]  # They are checked against Arguments, which only the whole pipeline completes.
         self._refuse([*step_problems(shell, is_in_branch=False), *step_policy_problems(shell)])
 
     def get(self, path: str) -> Get:
@@ -100,7 +114,9 @@ class RawStep(Step):
 
     def render(self, supplies: Supplies) -> dict[str, Any]:
         if self._statements is not None:
-            supplies.statements[self.name] = listed("policy_statements", self._statements, iam.PolicyStatement)
+            supplies.statements[self.name] = listed(
+                "policy_statements", self._statements, iam.PolicyStatement
+            )
         return self._json
 
 
@@ -110,12 +126,18 @@ def present(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def listed(option: str, values: Any, *kinds: type) -> list[Any]:
     """An option that must be a list of `kinds`."""
-    if not isinstance(values, list | tuple | None) or not all(isinstance(value, kinds) for value in values or ()):
-        raise ValueError(f"{option} is {values!r}; it must be a list of {' or '.join(k.__name__ for k in kinds)}.")
+    if not isinstance(values, list | tuple | None) or not all(
+        isinstance(value, kinds) for value in values or ()
+    ):
+        raise ValueError(
+            f"{option} is {values!r}; it must be a list of {' or '.join(k.__name__ for k in kinds)}."
+        )
     return list(values or ())
 
 
-def refuse_unknown(owner: str, options: Iterable[str], known: Iterable[str], others: Iterable[str] = ()) -> None:
+def refuse_unknown(
+    owner: str, options: Iterable[str], known: Iterable[str], others: Iterable[str] = ()
+) -> None:
     """Python checks no keyword that goes into **options. `others` may be what was meant, too."""
     for option in options:
         if option not in known:

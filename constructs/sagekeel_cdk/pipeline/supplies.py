@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 
-from sagekeel.unknown import unknown
+from sagekeel.tokens import token_for
 from sagekeel_cdk.images import Image, image_uri
 from sagekeel_cdk.pipeline.expressions import Expression, Parameter
 from sagekeel_cdk.pipeline.statements import Account
@@ -41,7 +41,9 @@ class Supplied:
 class Supplies:
     """Fills in one pipeline's steps, and remembers which CDK object each name in the definition came from."""
 
-    def __init__(self, pipeline: "Pipeline", name: str, account: Account, placement: "Placement") -> None:
+    def __init__(
+        self, pipeline: "Pipeline", name: str, account: Account, placement: "Placement"
+    ) -> None:
         self.pipeline = pipeline
         self.account = account
         self.placement = placement
@@ -79,7 +81,9 @@ class Supplies:
         return self.once(upload, lambda: upload.publish(Stack.of(self.pipeline)))
 
     def bucket_uri(self, bucket: "IBucket") -> str:
-        return "s3://" + self.once(bucket, lambda: self._encrypted(bucket.bucket_name, bucket.encryption_key))
+        return "s3://" + self.once(
+            bucket, lambda: self._encrypted(bucket.bucket_name, bucket.encryption_key)
+        )
 
     def output_root(self) -> str:
         return f"{self.bucket_uri(self.pipeline.bucket)}/{self._name}"
@@ -100,13 +104,17 @@ class Supplies:
         if isinstance(value, Parameter):
             first = self.parameters.setdefault(value.name, value.declaration)
             if first != value.declaration:
-                raise ValueError(f"Two parameters are named {value.name}: {first} and {value.declaration}. Keep one.")
+                raise ValueError(
+                    f"Two parameters are named {value.name}: {first} and {value.declaration}. Keep one."
+                )
         return value.source
 
 
 def unfilled(value: Any) -> Any:
     """`value` as plain JSON for the rules to check, with an unknown wherever the pipeline has yet to fill it in."""
-    return _plain(value, lambda part: unknown("supplied") if isinstance(part, Supplied) else part.source)
+    return _plain(
+        value, lambda part: token_for("supplied") if isinstance(part, Supplied) else part.source
+    )
 
 
 def _plain(value: Any, fill: Callable[[Supplied | Expression], Any]) -> Any:
@@ -115,7 +123,9 @@ def _plain(value: Any, fill: Callable[[Supplied | Expression], Any]) -> Any:
             return fill(part)
         return dict(part) if isinstance(part, Mapping) else as_token(part)
 
-    return json.loads(json.dumps(value, default=convert))  # In C, and so several times faster than a walk.
+    return json.loads(
+        json.dumps(value, default=convert)
+    )  # In C, and so several times faster than a walk.
 
 
 def supplied_image(image: "Image | Expression") -> Any:
@@ -123,4 +133,6 @@ def supplied_image(image: "Image | Expression") -> Any:
     if isinstance(image, Expression):
         return image
     uri = _image_uri(image)
-    return uri if isinstance(image, str) else Supplied(lambda supplies: supplies.image_uri(image, uri))
+    return (
+        uri if isinstance(image, str) else Supplied(lambda supplies: supplies.image_uri(image, uri))
+    )

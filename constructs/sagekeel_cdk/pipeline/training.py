@@ -4,11 +4,18 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.images import Image
 from sagekeel_cdk.pipeline.code import CHANNEL, Code, CodePath, code_of
 from sagekeel_cdk.pipeline.expressions import Expression, Get, Number, Text
-from sagekeel_cdk.pipeline.locations import Input, Inputs, Location, named_inputs, output_uri, s3_data_source
+from sagekeel_cdk.pipeline.locations import (
+    Input,
+    Inputs,
+    Location,
+    named_inputs,
+    output_uri,
+    s3_data_source,
+)
 from sagekeel_cdk.pipeline.processing import argument_list
 from sagekeel_cdk.pipeline.request import JobOptions, RequestStep, texts
 from sagekeel_cdk.pipeline.step import listed, present
@@ -47,7 +54,12 @@ TRAINING_PATHS = {
     "role": "RoleArn",
     "tags": "Tags",
 }
-TRAINING_DEFAULTS = {"instance_count": 1, "volume_size_gb": 30, "max_runtime_seconds": _DAY, "input_mode": "File"}
+TRAINING_DEFAULTS = {
+    "instance_count": 1,
+    "volume_size_gb": 30,
+    "max_runtime_seconds": _DAY,
+    "input_mode": "File",
+}
 
 
 class TrainingOptions(JobOptions, total=False):
@@ -98,16 +110,29 @@ class TrainingStep(RequestStep):
         command, arguments = listed("command", command, str), argument_list(container_arguments)
         if command or arguments:
             if options.get("script_mode"):
-                raise ValueError(f"{name}: in script_mode the toolkit makes the command. Use hyperparameters.")
+                raise ValueError(
+                    f"{name}: in script_mode the toolkit makes the command. Use hyperparameters."
+                )
             options["script_mode"] = False
         values, script, rest = training_job(name, image, instance_type, options)
         self._options = options
         if script:  # Do what the toolkit would, so that the same script runs in any image.
             command = script.launcher(f"{_CHANNELS}/{CHANNEL}", command)
-            flags = [part for key, value in (values["hyperparameters"] or {}).items() for part in (f"--{key}", value)]
+            flags = [
+                part
+                for key, value in (values["hyperparameters"] or {}).items()
+                for part in (f"--{key}", value)
+            ]
             arguments = arguments or flags
-            rest["environment"] = {**_toolkit_environment(values["inputs"]), **(rest.get("environment") or {})}
-        super().__init__(name, values | {"command": command or None, "container_arguments": arguments or None}, **rest)
+            rest["environment"] = {
+                **_toolkit_environment(values["inputs"]),
+                **(rest.get("environment") or {}),
+            }
+        super().__init__(
+            name,
+            values | {"command": command or None, "container_arguments": arguments or None},
+            **rest,
+        )
 
     @property
     def model_artifacts(self) -> Get:
@@ -129,18 +154,27 @@ def training_job(
     script_mode = options.get("script_mode")
     if script_mode is None:
         script_mode = isinstance(image, str) and bool(_HAS_TOOLKIT.search(image))
-    if script := code_of(options.get("code"), options.get("entry_point"), sources, packed=script_mode):
+    if script := code_of(
+        options.get("code"), options.get("entry_point"), sources, packed=script_mode
+    ):
         # As a channel, because under network isolation the toolkit could not fetch it.
         sources[CHANNEL] = Input(script.uri, mode="File")
         if script_mode:
             hyperparameters["sagemaker_program"] = script.script
-            hyperparameters["sagemaker_submit_directory"] = f"{_CHANNELS}/{CHANNEL}/{script.file_name}"
-            hyperparameters["sagemaker_region"] = _REGION  # The toolkit overwrites AWS_REGION with it.
+            hyperparameters["sagemaker_submit_directory"] = (
+                f"{_CHANNELS}/{CHANNEL}/{script.file_name}"
+            )
+            hyperparameters["sagemaker_region"] = (
+                _REGION  # The toolkit overwrites AWS_REGION with it.
+            )
     values = {
         "image": supplied_image(image),
         "instance_type": instance_type,
         "hyperparameters": hyperparameters or None,
-        "metrics": [{"Name": key, "Regex": regex} for key, regex in (options.get("metrics") or {}).items()] or None,
+        "metrics": [
+            {"Name": key, "Regex": regex} for key, regex in (options.get("metrics") or {}).items()
+        ]
+        or None,
         "inputs": [_channel(key, source) for key, source in sources.items()] or None,
         "output": output_uri(options.get("output"), name),
         "spot": options.get("spot"),
@@ -148,13 +182,17 @@ def training_job(
         "checkpoints": _checkpoints(name, options),
     }
     own = TrainingOptions.__annotations__.keys() - JobOptions.__annotations__.keys()
-    return values, None if script_mode else script, {key: value for key, value in options.items() if key not in own}
+    return (
+        values,
+        None if script_mode else script,
+        {key: value for key, value in options.items() if key not in own},
+    )
 
 
 def check_metric(step: str, metric: object, options: TrainingOptions) -> None:
     """A job with `metrics` reports only those, and any of AWS's own image, whose names are like validation:auc."""
     declared = {} if options.get("arguments") else options.get("metrics") or {}
-    if not isinstance(metric, str) or ":" in metric or any(map(is_unknown, [metric, *declared])):
+    if not isinstance(metric, str) or ":" in metric or any(map(is_unresolved, [metric, *declared])):
         return
     if declared and metric not in declared:
         raise ValueError(f"{step} has no metric {metric!r}. Its metrics are {', '.join(declared)}.")
@@ -163,13 +201,20 @@ def check_metric(step: str, metric: object, options: TrainingOptions) -> None:
 def _channel(name: str, source: Input) -> dict[str, Any]:
     data = s3_data_source(source.location, S3DataDistributionType=source.distribution)
     return present(
-        {"ChannelName": name, "DataSource": data, "ContentType": source.content_type, "InputMode": source.mode}
+        {
+            "ChannelName": name,
+            "DataSource": data,
+            "ContentType": source.content_type,
+            "InputMode": source.mode,
+        }
     )
 
 
 def _toolkit_environment(channels: list[dict[str, Any]]) -> dict[str, str]:
     names = [channel["ChannelName"] for channel in channels if channel["ChannelName"] != CHANNEL]
-    folders = {f"SM_CHANNEL_{re.sub('[.-]', '_', name).upper()}": f"{_CHANNELS}/{name}" for name in names}
+    folders = {
+        f"SM_CHANNEL_{re.sub('[.-]', '_', name).upper()}": f"{_CHANNELS}/{name}" for name in names
+    }
     return {"SM_MODEL_DIR": "/opt/ml/model", "SM_OUTPUT_DATA_DIR": "/opt/ml/output/data", **folders}
 
 
@@ -179,13 +224,17 @@ def _max_wait(name: str, options: TrainingOptions) -> Any:
         if wait is not None:
             raise ValueError(f"{name}: max_wait_seconds has no effect without spot=True.")
         return None
-    if not isinstance(runtime, int | float) or is_unknown(runtime):
+    if not isinstance(runtime, int | float) or is_unresolved(runtime):
         if wait is None:
-            raise ValueError(f"{name}: max_runtime_seconds is not a plain number, so spot needs max_wait_seconds.")
+            raise ValueError(
+                f"{name}: max_runtime_seconds is not a plain number, so spot needs max_wait_seconds."
+            )
     elif wait is None:
         return 2 * runtime
-    elif isinstance(wait, int | float) and not is_unknown(wait) and wait < runtime:
-        raise ValueError(f"{name}: max_wait_seconds is {wait}; SageMaker needs {runtime} or more, the job's runtime.")
+    elif isinstance(wait, int | float) and not is_unresolved(wait) and wait < runtime:
+        raise ValueError(
+            f"{name}: max_wait_seconds is {wait}; SageMaker needs {runtime} or more, the job's runtime."
+        )
     return wait
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 from sagekeel.problems import shown
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.images import Image
 from sagekeel_cdk.pipeline.expressions import Expression, Join, Number, Text, as_text
 from sagekeel_cdk.pipeline.locations import OUTPUT_ROOT, s3_uri
@@ -23,7 +23,8 @@ Scaling = Literal["Auto", "Linear", "Logarithmic", "ReverseLogarithmic"]
 
 _CONFIG = "HyperParameterTuningJobConfig"
 _PATHS = {
-    option: "TrainingJobDefinition." + path.replace("ResourceConfig", "HyperParameterTuningResourceConfig")
+    option: "TrainingJobDefinition."
+    + path.replace("ResourceConfig", "HyperParameterTuningResourceConfig")
     for option, path in TRAINING_PATHS.items()
 } | {
     "hyperparameters": "TrainingJobDefinition.StaticHyperParameters",
@@ -52,11 +53,15 @@ class Range:
 
     @classmethod
     def categorical(cls, values: Sequence[Any]) -> "Range":
-        return cls("Categorical", Values=[as_text(value) for value in listed("values", values, object)])
+        return cls(
+            "Categorical", Values=[as_text(value) for value in listed("values", values, object)]
+        )
 
     @classmethod
     def _between(cls, kind: str, low: Number, high: Number, scaling: Scaling) -> "Range":
-        numbers = [end for end in (low, high) if isinstance(end, int | float) and not is_unknown(end)]
+        numbers = [
+            end for end in (low, high) if isinstance(end, int | float) and not is_unresolved(end)
+        ]
         if numbers != sorted(numbers):
             raise ValueError(f"low is {low}, which is above high, {high}. Swap them.")
         return cls(kind, MinValue=as_text(low), MaxValue=as_text(high), ScalingType=scaling)
@@ -87,9 +92,13 @@ class TuningStep(RequestStep):
         **options: Unpack[TrainingOptions],
     ) -> None:
         if (minimize is None) == (maximize is None):
-            raise ValueError(f"{name}: name the metric to tune for with minimize or with maximize, but not both.")
+            raise ValueError(
+                f"{name}: name the metric to tune for with minimize or with maximize, but not both."
+            )
         if max_jobs is None and strategy != "Grid":
-            raise ValueError(f"{name}: max_jobs is missing; a {strategy} search needs to know how many jobs to run.")
+            raise ValueError(
+                f"{name}: max_jobs is missing; a {strategy} search needs to know how many jobs to run."
+            )
         check_metric(name, minimize or maximize, options)
         values, script, rest = training_job(name, image, instance_type, options)
         if script:
@@ -99,10 +108,15 @@ class TuningStep(RequestStep):
             )
         # Each job writes under its own name. A cached step's models must be found from any later execution.
         given = options.get("output")
-        self._output = Supplied(lambda s: f"{OUTPUT_ROOT.get(s)}/{name}") if given is None else s3_uri(given)
+        self._output = (
+            Supplied(lambda s: f"{OUTPUT_ROOT.get(s)}/{name}") if given is None else s3_uri(given)
+        )
         values |= {
             "output": self._output,
-            "objective": {"Type": "Maximize" if minimize is None else "Minimize", "MetricName": minimize or maximize},
+            "objective": {
+                "Type": "Maximize" if minimize is None else "Minimize",
+                "MetricName": minimize or maximize,
+            },
             "ranges": _parameter_ranges(name, ranges, values["hyperparameters"] or {}),
             "strategy": strategy,
             "max_jobs": max_jobs,
@@ -115,15 +129,28 @@ class TuningStep(RequestStep):
         if rank not in range(50):
             raise ValueError(f"rank is {shown(rank)}; SageMaker keeps the best 50 models, 0 to 49.")
         root = Supplied(lambda supplies: _without_slash(supplies.filled(self._output)))
-        return Join("/", [root, self.get(f"TrainingJobSummaries[{rank}].TrainingJobName"), "output/model.tar.gz"])
+        return Join(
+            "/",
+            [
+                root,
+                self.get(f"TrainingJobSummaries[{rank}].TrainingJobName"),
+                "output/model.tar.gz",
+            ],
+        )
 
 
 def _without_slash(uri: Any) -> Any:
     return uri.rstrip("/") if isinstance(uri, str) else uri
 
 
-def _parameter_ranges(step: str, ranges: Mapping[str, Range], fixed: Mapping[str, Any]) -> dict[str, Any]:
-    if not isinstance(ranges, Mapping) or not ranges or not all(isinstance(r, Range) for r in ranges.values()):
+def _parameter_ranges(
+    step: str, ranges: Mapping[str, Range], fixed: Mapping[str, Any]
+) -> dict[str, Any]:
+    if (
+        not isinstance(ranges, Mapping)
+        or not ranges
+        or not all(isinstance(r, Range) for r in ranges.values())
+    ):
         raise ValueError(
             f'{step}: ranges must map one or more names to ranges, as in {{"depth": Range.integer(3, 9)}}.'
         )

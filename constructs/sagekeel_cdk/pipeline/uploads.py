@@ -30,10 +30,15 @@ class Upload:
     def of_archive(cls, path: Path) -> "Upload":
         """A file or a folder as a gzipped tar whose bytes depend on nothing else, so that step caching works."""
         packed = io.BytesIO()
-        with gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as zipped, tarfile.open(None, "w", zipped) as archive:
+        with (
+            gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as zipped,
+            tarfile.open(None, "w", zipped) as archive,
+        ):
             for file in _files_under(path) if path.is_dir() else [path]:
                 content = file.read_bytes()
-                entry = tarfile.TarInfo(file.relative_to(path).as_posix() if path.is_dir() else file.name)
+                entry = tarfile.TarInfo(
+                    file.relative_to(path).as_posix() if path.is_dir() else file.name
+                )
                 entry.size, entry.mode = len(content), 0o755
                 archive.addfile(entry, io.BytesIO(content))
         return cls(_ARCHIVE, packed.getvalue())
@@ -58,11 +63,21 @@ class Upload:
 
 def is_packed(path: Path) -> bool:
     """Whether a folder's archive takes this entry. Hidden ones, such as .env and .git, must not be uploaded."""
-    return not path.name.startswith(".") and path.name not in _NOT_CODE and not (path / "pyvenv.cfg").exists()
+    return (
+        not path.name.startswith(".")
+        and path.name not in _NOT_CODE
+        and not (path / "pyvenv.cfg").exists()
+    )
 
 
 def _files_under(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
     if (real := folder.resolve()) in above:
-        raise ValueError(f"code has a link that leads back to a folder above it: {folder}. Remove the link.")
+        raise ValueError(
+            f"code has a link that leads back to a folder above it: {folder}. Remove the link."
+        )
     entries = sorted(filter(is_packed, folder.iterdir()))
-    return [file for entry in entries for file in (_files_under(entry, above | {real}) if entry.is_dir() else [entry])]
+    return [
+        file
+        for entry in entries
+        for file in (_files_under(entry, above | {real}) if entry.is_dir() else [entry])
+    ]

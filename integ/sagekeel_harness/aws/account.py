@@ -47,7 +47,12 @@ class LocalAccount:
     account_id = ACCOUNT_ID
 
     def __init__(self, region: str | None = None) -> None:
-        self.region = region or os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+        self.region = (
+            region
+            or os.environ.get("AWS_REGION")
+            or os.environ.get("AWS_DEFAULT_REGION")
+            or "us-east-1"
+        )
         self.notes: list[str] = []
         """What deploys passed over or made up. Each is also logged as a warning."""
         self._open = ExitStack()
@@ -56,7 +61,9 @@ class LocalAccount:
 
     def __enter__(self) -> Self:
         if not _OPEN.acquire(blocking=False):
-            raise SagekeelError("Local AWS is already running in this process, and moto can hold only one.")
+            raise SagekeelError(
+                "Local AWS is already running in this process, and moto can hold only one."
+            )
         with ExitStack() as stack:
             stack.callback(_OPEN.release)
             self.notes = []
@@ -67,7 +74,9 @@ class LocalAccount:
             stack.callback(setattr, self, "_port", 0)
             stack.callback(self._clients.clear)
             stack.enter_context(isolated(self.serve(), gateway.send))
-            stack.enter_context(patch("moto.sagemaker.models.load_pipeline_definition_from_s3", definition_in_s3))
+            stack.enter_context(
+                patch("moto.sagemaker.models.load_pipeline_definition_from_s3", definition_in_s3)
+            )
             stack.callback(gateway.drain)
             self._open = stack.pop_all()
         return self
@@ -89,7 +98,9 @@ class LocalAccount:
         """The whole environment for a child process, which reaches this account over loopback while it is open."""
         port = self._running_port()
         server = self._cloud.manifests.server
-        return local_environment(os.environ, port, self.region, server.kubeconfig if server else None)
+        return local_environment(
+            os.environ, port, self.region, server.kubeconfig if server else None
+        )
 
     def deploy(self, app: App | str | os.PathLike[str]) -> dict[str, dict[str, str]]:
         """Creates or updates every stack of a CDK app or a cdk.out folder, and gives the outputs of each by its name.
@@ -97,13 +108,21 @@ class LocalAccount:
         If the stacks all name one region, that becomes the account's. Raises SagekeelError if a stack fails.
         """
         self._running_port()
-        stacks = assembly.stacks(app if isinstance(app, str | os.PathLike) else app.synth().directory)
-        if len(regions := {stack.region or self.region for stack in stacks}) == 1 and self.region not in regions:
+        stacks = assembly.stacks(
+            app if isinstance(app, str | os.PathLike) else app.synth().directory
+        )
+        if (
+            len(regions := {stack.region or self.region for stack in stacks}) == 1
+            and self.region not in regions
+        ):
             self.region = regions.pop()
             os.environ.update(self.serve())
             boto3.DEFAULT_SESSION = None
         with self._cloud.lock:
-            return {stack.name: deploy_stack(self._cloud, stack, stack.region or self.region) for stack in stacks}
+            return {
+                stack.name: deploy_stack(self._cloud, stack, stack.region or self.region)
+                for stack in stacks
+            }
 
     @property
     def manifests(self) -> list[dict[str, Any]]:

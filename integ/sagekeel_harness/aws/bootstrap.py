@@ -32,7 +32,11 @@ def intercept(service: str, request: Request) -> Response | None:
     if service == "s3" and (bucket := ASSET_BUCKET.fullmatch(request.path.split("/")[1])):
         with _MAKING:
             ensure_bucket(bucket[0], bucket[1])
-    elif service == "ssm" and action == "GetParameter" and is_version_parameter(name := _body(request).get("Name", "")):
+    elif (
+        service == "ssm"
+        and action == "GetParameter"
+        and is_version_parameter(name := _body(request).get("Name", ""))
+    ):
         parameter = {"Name": name, "Type": "String", "Value": VERSION}
         return Response(json.dumps({"Parameter": parameter}), mimetype="application/x-amz-json-1.1")
     elif service == "ecr":
@@ -51,10 +55,17 @@ def _prepare_registry(action: str, request: Request) -> None:
         for name in body.get("repositoryNames", []):
             if _REPOSITORY.fullmatch(name) and name not in ecr.repositories:
                 ecr.create_repository(name, None, {"encryptionType": "AES256"}, None, "MUTABLE", [])
-    if action == "DescribeImages" and (repository := ecr.repositories.get(body.get("repositoryName", ""))):
+    if action == "DescribeImages" and (
+        repository := ecr.repositories.get(body.get("repositoryName", ""))
+    ):
         for tag in (image.get("imageTag", "") for image in body.get("imageIds", [])):
-            if _ASSET_TAG.fullmatch(tag) and not any(tag in image.image_tags for image in repository.images):
-                empty = {"mediaType": "application/vnd.oci.image.manifest.v1+json", "annotations": {"asset": tag}}
+            if _ASSET_TAG.fullmatch(tag) and not any(
+                tag in image.image_tags for image in repository.images
+            ):
+                empty = {
+                    "mediaType": "application/vnd.oci.image.manifest.v1+json",
+                    "annotations": {"asset": tag},
+                }
                 ecr.put_image(repository.name, json.dumps(empty), tag)
 
 

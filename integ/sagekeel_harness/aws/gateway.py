@@ -15,7 +15,11 @@ from botocore.awsrequest import AWSPreparedRequest, AWSResponse
 from moto.backends import get_service_from_url, list_of_moto_modules
 from moto.core.botocore_stubber import MockRawResponse
 from moto.core.request import Request as MotoRequest
-from moto.moto_server.werkzeug_app import DomainDispatcherApplication, MotoRequestHandler, create_backend_app
+from moto.moto_server.werkzeug_app import (
+    DomainDispatcherApplication,
+    MotoRequestHandler,
+    create_backend_app,
+)
 from werkzeug import Request, Response
 from werkzeug.serving import ThreadedWSGIServer
 
@@ -57,7 +61,9 @@ class Gateway(DomainDispatcherApplication):
     def send(self, request: AWSPreparedRequest) -> AWSResponse:
         """Answers botocore in process, with no socket."""
         body: Any = request.body
-        url = f"http://127.0.0.1:{self._port}{path_style(request.url)}?{urlsplit(request.url).query}"
+        url = (
+            f"http://127.0.0.1:{self._port}{path_style(request.url)}?{urlsplit(request.url).query}"
+        )
         headers = {name: value for name, value in request.headers.items() if name.lower() != "host"}
         environ = MotoRequest.from_primitives(
             request.method, url, headers, body.read() if hasattr(body, "read") else body
@@ -72,7 +78,9 @@ class Gateway(DomainDispatcherApplication):
         with socket.create_server(("127.0.0.1", 0), backlog=128) as listener:
             address = listener.getsockname()
             # Given a socket, the server skips its reverse DNS look-up, which can take seconds.
-            server = ThreadedWSGIServer(address[0], address[1], self, _QuietHandler, fd=listener.fileno())
+            server = ThreadedWSGIServer(
+                address[0], address[1], self, _QuietHandler, fd=listener.fileno()
+            )
         self._port = address[1]
         stopping = Event()
 
@@ -87,7 +95,9 @@ class Gateway(DomainDispatcherApplication):
                 yield self._port
             finally:
                 stopping.set()
-                with socket.create_connection(address):  # Wakes the thread at once, where serve_forever would poll.
+                with socket.create_connection(
+                    address
+                ):  # Wakes the thread at once, where serve_forever would poll.
                     thread.join()
 
     def get_backend_for_host(self, host: str | None) -> str | None:
@@ -95,17 +105,27 @@ class Gateway(DomainDispatcherApplication):
 
     def _answer(self, environ: dict[str, Any]) -> Response:
         request = Request(environ)
-        environ["wsgi.input"] = io.BytesIO(request.get_data())  # The hook and moto both read the body.
+        environ["wsgi.input"] = io.BytesIO(
+            request.get_data()
+        )  # The hook and moto both read the body.
         environ["CONTENT_LENGTH"] = str(len(request.get_data()))
         host = self.infer_service_region_host(environ, request.path)
         service = self.get_backend_for_host(host or "s3")
         if service is None:
             name = (host or "").split(".")[0]
-            return _refusal(request, "NotSimulated", f"Local AWS does not simulate the service {name}.")
+            return _refusal(
+                request, "NotSimulated", f"Local AWS does not simulate the service {name}."
+            )
         try:
-            return self._hook(service, request) or Response.from_app(self.get_application(environ), environ, True)
+            return self._hook(service, request) or Response.from_app(
+                self.get_application(environ), environ, True
+            )
         except NotImplementedError as error:
-            return _refusal(request, "NotSimulated", f"Local AWS does not simulate this call to {service}. {error}")
+            return _refusal(
+                request,
+                "NotSimulated",
+                f"Local AWS does not simulate this call to {service}. {error}",
+            )
         except SagekeelError as error:
             return _refusal(request, "ValidationException", str(error))
 
@@ -118,7 +138,11 @@ class _QuietHandler(MotoRequestHandler):
 @cache
 def _backend(host: str) -> str | None:
     """moto's own look-up, which lists its folder on disk and would otherwise do so for every request."""
-    return host if host in {"moto_api", *list_of_moto_modules()} else get_service_from_url(f"http://{host}")
+    return (
+        host
+        if host in {"moto_api", *list_of_moto_modules()}
+        else get_service_from_url(f"http://{host}")
+    )
 
 
 def path_style(url: str) -> str:
@@ -133,4 +157,6 @@ def _refusal(request: Request, code: str, message: str) -> Response:
     if request.mimetype == "application/x-www-form-urlencoded":
         error = f"<Error><Code>{code}</Code><Message>{escape(message)}</Message></Error>"
         return Response(f"<ErrorResponse>{error}</ErrorResponse>", 400, mimetype="text/xml")
-    return Response(json.dumps({"__type": code, "message": message}), 400, mimetype="application/json")
+    return Response(
+        json.dumps({"__type": code, "message": message}), 400, mimetype="application/json"
+    )

@@ -65,33 +65,54 @@ class LocalAws(LocalAccount):
         seconds = None if duration is None else as_seconds(duration)
         if not isinstance(assume, bool | None):
             raise ValueError(f"assume is {shown(assume)}; it must be True or False.")
-        given: dict[str, Any] = {"duration": seconds, "outputs": outputs, "work": work, "assume": assume}
+        given: dict[str, Any] = {
+            "duration": seconds,
+            "outputs": outputs,
+            "work": work,
+            "assume": assume,
+        }
         scripts = self.simulation.scenario.scripts
-        scripts[name] = replace(scripts.get(name, Script()), **{k: v for k, v in given.items() if v is not None})
+        scripts[name] = replace(
+            scripts.get(name, Script()), **{k: v for k, v in given.items() if v is not None}
+        )
 
-    def add_pipeline(self, definition: Mapping[str, Any] | str | os.PathLike[str], name: str | None = None) -> None:
+    def add_pipeline(
+        self, definition: Mapping[str, Any] | str | os.PathLike[str], name: str | None = None
+    ) -> None:
         """Create a pipeline from its definition, or all those in a file that `sagekeel lint` can read."""
         found: list[tuple[str, Mapping[str, Any], int | None]]
         if isinstance(definition, Mapping):
             found = [(name or "pipeline", definition, None)]
         else:
-            documents = [each for each in load(definition, stand_ins=True).documents if each.kind == "pipeline"]
+            documents = [
+                each
+                for each in load(definition, stand_ins=True).documents
+                if each.kind == "pipeline"
+            ]
             found = [(name or each.name, each.data, each.parallelism) for each in documents]
         for pipeline_name, data, limit in found:
             self.client("sagemaker").create_pipeline(
                 PipelineName=pipeline_name,
                 PipelineDefinition=json.dumps(data),
                 RoleArn=f"arn:aws:iam::{self.account_id}:role/pipeline",
-                **({"ParallelismConfiguration": {"MaxParallelExecutionSteps": limit}} if limit else {}),
+                **(
+                    {"ParallelismConfiguration": {"MaxParallelExecutionSteps": limit}}
+                    if limit
+                    else {}
+                ),
             )
 
-    def run(self, pipeline: str | None = None, parameters: Mapping[str, object] | None = None) -> Execution:
+    def run(
+        self, pipeline: str | None = None, parameters: Mapping[str, object] | None = None
+    ) -> Execution:
         """Start a pipeline and, unless the clock is paused, run it until it ends or waits for a callback.
 
         `pipeline` is its name or a part of it, such as its construct id. It may be left out if there is only one.
         """
         region, name = self._find_pipeline(pipeline)
-        values = [{"Name": key, "Value": as_text(value)} for key, value in (parameters or {}).items()]
+        values = [
+            {"Name": key, "Value": as_text(value)} for key, value in (parameters or {}).items()
+        ]
         try:
             reply = self.client("sagemaker", region).start_pipeline_execution(
                 PipelineName=name, PipelineParameters=values
@@ -108,14 +129,20 @@ class LocalAws(LocalAccount):
 
     def _find_pipeline(self, wanted: str | None) -> tuple[str, str]:
         backends = sagemaker_backends[self.account_id]
-        every = [(region, name) for region, backend in backends.items() for name in backend.pipelines]
+        every = [
+            (region, name) for region, backend in backends.items() for name in backend.pipelines
+        ]
         exact = [entry for entry in every if entry[1] == wanted]
         matches = exact or [entry for entry in every if (wanted or "").lower() in entry[1].lower()]
         if len(matches) == 1:
             return matches[0]
         if not every:
             raise SagekeelError("Local AWS has no pipeline. Call deploy or add_pipeline first.")
-        problem = f"{len(matches) or 'No'} pipelines match {shown(wanted)}" if wanted else "Say which pipeline to run"
+        problem = (
+            f"{len(matches) or 'No'} pipelines match {shown(wanted)}"
+            if wanted
+            else "Say which pipeline to run"
+        )
         raise SagekeelError(f"{problem}. There are {', '.join(name for _, name in every)}.")
 
     def _intercept(self, service: str, request: Request) -> Response | None:

@@ -46,7 +46,9 @@ class ApiServer:
                     timeout=_PATIENCE,
                 )
             )
-            self._wait("write its certificate", (plane.folder / "apiserver.key").exists)  # Which it writes last.
+            self._wait(
+                "write its certificate", (plane.folder / "apiserver.key").exists
+            )  # Which it writes last.
             trust.load_verify_locations(plane.certificate)
             self._wait("get ready", self._ready)
             self.kubeconfig = self._write_kubeconfig()
@@ -58,22 +60,36 @@ class ApiServer:
     def __exit__(self, *exception: object) -> None:
         self._open.close()
 
-    def apply(self, manifest: Manifest, dry_run: bool = False, strict: bool = True) -> dict[str, Any]:
+    def apply(
+        self, manifest: Manifest, dry_run: bool = False, strict: bool = True
+    ) -> dict[str, Any]:
         """Creates or replaces an object, and gives it as stored. Raises ManifestRejected.
 
         Unless `strict`, unknown fields are dropped and not refused.
         """
         is_crd = manifest.get("kind") == "CustomResourceDefinition"
         if is_crd:  # A conversion webhook is a pod, and no pod runs here.
-            manifest = {**manifest, "spec": {**manifest.get("spec", {}), "conversion": {"strategy": "None"}}}
-        options = {"fieldValidation": "Strict" if strict else "Ignore"} | ({"dryRun": "All"} if dry_run else {})
+            manifest = {
+                **manifest,
+                "spec": {**manifest.get("spec", {}), "conversion": {"strategy": "None"}},
+            }
+        options = {"fieldValidation": "Strict" if strict else "Ignore"} | (
+            {"dryRun": "All"} if dry_run else {}
+        )
         if existing := self.get(manifest):
-            metadata = {**manifest["metadata"], "resourceVersion": existing["metadata"]["resourceVersion"]}
-            stored = self._call("PUT", self._address(manifest), {**manifest, "metadata": metadata}, options)
+            metadata = {
+                **manifest["metadata"],
+                "resourceVersion": existing["metadata"]["resourceVersion"],
+            }
+            stored = self._call(
+                "PUT", self._address(manifest), {**manifest, "metadata": metadata}, options
+            )
         else:
             stored = self._call("POST", self._collection(manifest), manifest, options)
         if is_crd and not dry_run:
-            self._wait(f"serve {stored['metadata']['name']}", lambda: self._established(stored["spec"]))
+            self._wait(
+                f"serve {stored['metadata']['name']}", lambda: self._established(stored["spec"])
+            )
         return stored
 
     def get(self, manifest: Manifest) -> dict[str, Any] | None:
@@ -94,7 +110,9 @@ class ApiServer:
 
     def serves(self, manifest: Manifest) -> bool:
         """Whether the server knows this apiVersion and kind."""
-        return self._resource(str(manifest.get("apiVersion")), str(manifest.get("kind"))) is not None
+        return (
+            self._resource(str(manifest.get("apiVersion")), str(manifest.get("kind"))) is not None
+        )
 
     def _address(self, manifest: Manifest) -> str:
         return f"{self._collection(manifest)}/{quote(str(manifest['metadata']['name']), safe='')}"
@@ -105,7 +123,11 @@ class ApiServer:
         if resource is None:
             raise ManifestRejected(f'no matches for kind "{kind}" in version "{version}"')
         namespace = quote(str(_metadata(manifest).get("namespace") or "default"), safe="")
-        return _root(version) + (f"/namespaces/{namespace}" if resource["namespaced"] else "") + f"/{resource['name']}"
+        return (
+            _root(version)
+            + (f"/namespaces/{namespace}" if resource["namespaced"] else "")
+            + f"/{resource['name']}"
+        )
 
     def _resource(self, version: str, kind: str) -> Manifest | None:
         if (version, kind) not in self._collections:
@@ -116,30 +138,41 @@ class ApiServer:
         return self._collections.get((version, kind))
 
     def _established(self, crd: Manifest) -> bool:
-        versions = [f"{crd['group']}/{version['name']}" for version in crd["versions"] if version["served"]]
+        versions = [
+            f"{crd['group']}/{version['name']}" for version in crd["versions"] if version["served"]
+        ]
         return all(self._resource(version, crd["names"]["kind"]) for version in versions)
 
     def _ready(self) -> bool:
         try:
-            return all(self._http.get(path).is_success for path in ("/readyz", "/api/v1/namespaces/default"))
+            return all(
+                self._http.get(path).is_success
+                for path in ("/readyz", "/api/v1/namespaces/default")
+            )
         except httpx.TransportError:
             return False
 
-    def _call(self, method: str, path: str, body: Manifest, options: dict[str, str] | None = None) -> dict[str, Any]:
+    def _call(
+        self, method: str, path: str, body: Manifest, options: dict[str, str] | None = None
+    ) -> dict[str, Any]:
         return _body(self._send(method, path, json=body, params=options))
 
     def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
         try:
             return self._http.request(method, path, **request)
         except httpx.TransportError as error:
-            raise SagekeelError(f"The Kubernetes API server does not answer: {error}\n{self._plane.logs()}") from error
+            raise SagekeelError(
+                f"The Kubernetes API server does not answer: {error}\n{self._plane.logs()}"
+            ) from error
 
     def _wait(self, what: str, done: Callable[[], bool]) -> None:
         with suppress(TimeoutError):
             wait_until(lambda: self._plane.stopped() or done(), timeout=_PATIENCE)
         if (stopped := self._plane.stopped()) or not done():
             cause = f": {' and '.join(stopped)} stopped" if stopped else f" in {_PATIENCE} s"
-            raise SagekeelError(f"The Kubernetes API server did not {what}{cause}.\n{self._plane.logs()}")
+            raise SagekeelError(
+                f"The Kubernetes API server did not {what}{cause}.\n{self._plane.logs()}"
+            )
 
     def _write_kubeconfig(self) -> Path:
         plane = self._plane

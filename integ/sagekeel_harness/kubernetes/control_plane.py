@@ -40,15 +40,22 @@ class ControlPlane:
 
     def logs(self) -> str:
         """The last lines of each log."""
-        tails = {name: (self.folder / f"{name}.log").read_text(errors="replace") for name in self.processes}
-        return "\n".join(f"{name}: {line}" for name, log in tails.items() for line in log.splitlines()[-15:])
+        tails = {
+            name: (self.folder / f"{name}.log").read_text(errors="replace")
+            for name in self.processes
+        }
+        return "\n".join(
+            f"{name}: {line}" for name, log in tails.items() for line in log.splitlines()[-15:]
+        )
 
 
 @contextmanager
 def control_plane() -> Iterator[ControlPlane]:
     programs = {name: _find(name) for name in ("etcd", "kube-apiserver")}
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sagekeel-kubernetes-")))
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="sagekeel-kubernetes-"))
+        )
         token = secrets.token_hex()
         (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
         (folder / "accounts.key").write_bytes(_signing_key())
@@ -58,14 +65,18 @@ def control_plane() -> Iterator[ControlPlane]:
         held.bind(("127.0.0.1", 0))
         port = held.getsockname()[1]
 
-        group = stack.enter_context(if_killed("sh", "-c", 'rm -rf -- "$1"; kill -9 0', "sh", str(folder)))
+        group = stack.enter_context(
+            if_killed("sh", "-c", 'rm -rf -- "$1"; kill -9 0', "sh", str(folder))
+        )
         processes: dict[str, subprocess.Popen[bytes]] = {}
         for name, flags in (("etcd", _ETCD_FLAGS), ("kube-apiserver", _server_flags(port))):
             with (folder / f"{name}.log").open("wb") as log:
                 processes[name] = subprocess.Popen(
                     [programs[name], *flags],
                     cwd=folder,
-                    env={"PATH": os.environ.get("PATH", "")},  # etcd takes any ETCD_* variable as a flag.
+                    env={
+                        "PATH": os.environ.get("PATH", "")
+                    },  # etcd takes any ETCD_* variable as a flag.
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -113,7 +124,9 @@ def _server_flags(port: int) -> list[str]:
 def _signing_key() -> bytes:
     key = ec.generate_private_key(ec.SECP256R1())
     return key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.TraditionalOpenSSL,
+        serialization.NoEncryption(),
     )
 
 

@@ -38,14 +38,18 @@ def pytest_runtest_call_aws(item: pytest.Item) -> Generator[None, None, None]:
 
 
 @pytest.hookimpl(wrapper=True, specname="pytest_runtest_makereport")
-def pytest_runtest_makereport_aws(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+def pytest_runtest_makereport_aws(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if report.failed and report.when == "call" and (aws := item.stash.get(_AWS, None)):
         from sagekeel_harness.rehearsal.results import execution_json
         from sagekeel_harness.rehearsal.terminal import pipeline_lines
 
         for execution in aws.executions:
-            report.sections.append(("pipeline timeline", "\n".join(pipeline_lines(execution_json(execution)))))
+            report.sections.append(
+                ("pipeline timeline", "\n".join(pipeline_lines(execution_json(execution))))
+            )
         if mistakes := aws.simulation.scenario.mistakes():
             report.sections.append(("faults and scripts that met nothing", "\n".join(mistakes)))
     return report

@@ -7,4 +7,7 @@ import pytest
 
 def need_local_extra(module: str) -> None:
     if not find_spec(module):
-        pytest.fail('This fixture needs the "local" extra. Install sagekeel as "sagekeel[local]".', pytrace=False)
+        pytest.fail(
+            'This fixture needs the "local" extra. Install sagekeel as "sagekeel[local]".',
+            pytrace=False,
+        )

@@ -33,7 +33,9 @@ def scripted_model(monkeypatch: pytest.MonkeyPatch) -> Iterator[ScriptedModel]:
 
 
 @pytest.fixture
-def start_pod(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Iterator[Callable[..., Pod]]:
+def start_pod(
+    request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch
+) -> Iterator[Callable[..., Pod]]:
     """Starts a Pod, from Pod's own arguments, and stops it after the test. A failed test shows its log."""
     need_local_extra("aiohttp")
     _bypass_proxies(monkeypatch)
@@ -57,20 +59,26 @@ def start_service(start_pod: Callable[..., Pod]) -> Iterator[Callable[..., Servi
     with ExitStack() as stack:
 
         def start(*arguments: Any, replicas: int = 2, **options: Any) -> Service:
-            return stack.enter_context(Service(start_pod(*arguments, **options) for _ in range(replicas)))
+            return stack.enter_context(
+                Service(start_pod(*arguments, **options) for _ in range(replicas))
+            )
 
         yield start
 
 
 @pytest.hookimpl(wrapper=True, specname="pytest_runtest_makereport")
-def pytest_runtest_makereport_pods(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+def pytest_runtest_makereport_pods(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     """Adds to a failure the log of each pod that the test started, or was given by a fixture of a wider scope."""
     report = yield
     if report.failed and report.when == "call":
         for pod in _pods_of(item):
             lines = pod.log().splitlines()
             cut = [f"({len(lines) - _LOG_LINES} earlier lines)"] if len(lines) > _LOG_LINES else []
-            report.sections.append((f"nginx log of {pod}", "\n".join(cut + lines[-_LOG_LINES:]) or "(empty)"))
+            report.sections.append(
+                (f"nginx log of {pod}", "\n".join(cut + lines[-_LOG_LINES:]) or "(empty)")
+            )
     return report
 
 
@@ -84,5 +92,9 @@ def _bypass_proxies(monkeypatch: pytest.MonkeyPatch) -> None:
 
 def _pods_of(item: pytest.Item) -> list[Pod]:
     module = sys.modules.get("sagekeel_harness.pods")
-    given = [value for value in getattr(item, "funcargs", {}).values() if module and isinstance(value, module.Pod)]
+    given = [
+        value
+        for value in getattr(item, "funcargs", {}).values()
+        if module and isinstance(value, module.Pod)
+    ]
     return list(dict.fromkeys(item.stash.get(_PODS, []) + given))

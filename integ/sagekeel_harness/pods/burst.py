@@ -48,7 +48,9 @@ class Burst:
     @property
     def overflow_status(self) -> int | None:
         """The status that the refused got; None if nobody was refused."""
-        return next((request.status for request in self.requests if request.outcome == "refused"), None)
+        return next(
+            (request.status for request in self.requests if request.outcome == "refused"), None
+        )
 
     @property
     def note(self) -> str | None:
@@ -88,11 +90,16 @@ def rehearse_burst(endpoint: Endpoint) -> Burst:
     # Long enough to see on a timeline, and short enough that a deep queue empties quickly.
     latency = min(0.05, 0.2 / math.ceil(size / (cap or size)))
     # A short queue time-out is left out: with it, the figures would depend on this machine's speed.
-    with ScriptedModel(Reply(latency=latency)) as model, Pod(endpoint, model, queue_timeout=QUEUE_WAIT_SECONDS) as pod:
+    with (
+        ScriptedModel(Reply(latency=latency)) as model,
+        Pod(endpoint, model, queue_timeout=QUEUE_WAIT_SECONDS) as pod,
+    ):
         try:
             return Burst(endpoint.name, endpoint.limits, _burst(pod, model, size), model.peak)
         except OSError as error:
-            raise SagekeelError(f"{endpoint.name}: the burst broke off: {error}\n{pod.log()[-2000:]}") from error
+            raise SagekeelError(
+                f"{endpoint.name}: the burst broke off: {error}\n{pod.log()[-2000:]}"
+            ) from error
 
 
 def _burst(pod: Pod, model: ScriptedModel, size: int) -> tuple[BurstRequest, ...]:
@@ -110,10 +117,14 @@ def _burst(pod: Pod, model: ScriptedModel, size: int) -> tuple[BurstRequest, ...
     origin = calls[0][0]
     at_model = {seen.path: seen for seen in model.seen}
     requests = []
-    for index, (path, status, (sent, _, settled)) in enumerate(zip(paths, statuses, calls, strict=True)):
+    for index, (path, status, (sent, _, settled)) in enumerate(
+        zip(paths, statuses, calls, strict=True)
+    ):
         seen = at_model.get(path)
         outcome: Outcome = "admitted" if path in admitted else "queued" if seen else "refused"
         started = round(seen.started - origin, 4) if seen else None
         ended = round((seen.ended if seen and seen.ended else settled) - origin, 4)
-        requests.append(BurstRequest(index, outcome, status, round(sent - origin, 4), started, ended))
+        requests.append(
+            BurstRequest(index, outcome, status, round(sent - origin, 4), started, ended)
+        )
     return tuple(requests)

@@ -19,13 +19,20 @@ class Call:
     """
 
     def __init__(
-        self, port: int, method: str, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
+        self,
+        port: int,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> None:
         self._request = f"{method} {path}"
         self._response: HTTPResponse | None = None
         self._connection = HTTPConnection(LOOPBACK, port, timeout=PATIENCE)
         self._connection.connect()
-        with suppress(BrokenPipeError, ConnectionResetError):  # A refusal may come before the body has been sent.
+        with suppress(
+            BrokenPipeError, ConnectionResetError
+        ):  # A refusal may come before the body has been sent.
             self._connection.request(method, path, body, dict(headers or {}))
 
     def __repr__(self) -> str:
@@ -64,7 +71,11 @@ class Call:
         while chunk := self._answer().read1():
             *events, pending = (pending + chunk).replace(b"\r\n", b"\n").split(b"\n\n")
             for event in events:
-                lines = [line[5:].removeprefix(b" ") for line in event.split(b"\n") if line.startswith(b"data:")]
+                lines = [
+                    line[5:].removeprefix(b" ")
+                    for line in event.split(b"\n")
+                    if line.startswith(b"data:")
+                ]
                 if lines:
                     yield b"\n".join(lines).decode()
 
@@ -78,7 +89,9 @@ class Call:
             try:
                 self._response = self._connection.getresponse()
             except TimeoutError:
-                raise TimeoutError(f"{self._request} got no answer in {PATIENCE:g} s. Is the model held?") from None
+                raise TimeoutError(
+                    f"{self._request} got no answer in {PATIENCE:g} s. Is the model held?"
+                ) from None
         return self._response
 
 
@@ -106,7 +119,9 @@ class Listener:
         body = json.dumps(body).encode() if isinstance(body, Mapping) else body
         content = None if method in ("GET", "HEAD") else body
         named = {name.lower() for name in headers or {}}
-        typed = {"Content-Type": "application/json"} if content and "content-type" not in named else {}
+        typed = (
+            {"Content-Type": "application/json"} if content and "content-type" not in named else {}
+        )
         call = Call(self.port, method, path, content, {**typed, **(headers or {})})
         self._calls.append(call)
         return call

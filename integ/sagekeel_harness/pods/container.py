@@ -54,18 +54,30 @@ class ContainerSidecar(Container):
 
 
 @contextmanager
-def container_sidecar(settings: Mapping[str, str], upstream: tuple[str, int]) -> Iterator[ContainerSidecar]:
+def container_sidecar(
+    settings: Mapping[str, str], upstream: tuple[str, int]
+) -> Iterator[ContainerSidecar]:
     image = sidecar_image()
     with ExitStack() as stack:
         if _engine_shares_our_loopback():
-            port, admin_port = stack.enter_context(reserved_port()), stack.enter_context(reserved_port())
+            port, admin_port = (
+                stack.enter_context(reserved_port()),
+                stack.enter_context(reserved_port()),
+            )
             env = {**settings, **addresses(LOOPBACK, port, admin_port, upstream)}
-            wrapped, _ = stack.enter_context(_running(image, env, (), tmpfs=[WRITABLE_FOLDER], **_LOCKED_DOWN))
+            wrapped, _ = stack.enter_context(
+                _running(image, env, (), tmpfs=[WRITABLE_FOLDER], **_LOCKED_DOWN)
+            )
         else:
             if upstream[0] in (LOOPBACK, "localhost", "::1"):
-                upstream = ("host.docker.internal", upstream[1])  # How a virtual machine's engine names our loopback.
+                upstream = (
+                    "host.docker.internal",
+                    upstream[1],
+                )  # How a virtual machine's engine names our loopback.
             env = {**settings, **addresses("", PORT, ADMIN_PORT, upstream)}
-            running = _running(image, env, (PORT, ADMIN_PORT), tmpfs=[WRITABLE_FOLDER], **_LOCKED_DOWN)
+            running = _running(
+                image, env, (PORT, ADMIN_PORT), tmpfs=[WRITABLE_FOLDER], **_LOCKED_DOWN
+            )
             wrapped, (port, admin_port) = stack.enter_context(running)
         yield ContainerSidecar(port, wrapped, admin_port)
 
@@ -73,11 +85,16 @@ def container_sidecar(settings: Mapping[str, str], upstream: tuple[str, int]) ->
 @contextmanager
 def model_container(model: "ModelImage") -> Iterator[Container]:
     command = None if model.command is None else list(model.command)
-    volumes = [(str(Path(folder).resolve()), place, "ro") for folder, place in model.volumes.items()]
+    volumes = [
+        (str(Path(folder).resolve()), place, "ro") for folder, place in model.volumes.items()
+    ]
     for folder, _, _ in volumes:
         if not Path(folder).exists():  # The engine would make it, empty and owned by root.
             raise SagekeelError(f"The volume {folder} does not exist.")
-    with _running(model.image, model.env, (model.port,), command=command, volumes=volumes) as (wrapped, (port,)):
+    with _running(model.image, model.env, (model.port,), command=command, volumes=volumes) as (
+        wrapped,
+        (port,),
+    ):
         yield Container(port, wrapped)
 
 
@@ -92,7 +109,9 @@ def sidecar_image() -> str:
     tag = f"sagekeel-sidecar:{digest.hexdigest()[:12]}"
     with _engine() as engine:
         if not engine.images.list(tag):
-            print(f"sagekeel: building the image {tag}; this takes a minute, once.", file=sys.stderr)
+            print(
+                f"sagekeel: building the image {tag}; this takes a minute, once.", file=sys.stderr
+            )
             network = os.environ.get("SAGEKEEL_BUILD_NETWORK")
             try:
                 engine.images.build(
@@ -104,14 +123,18 @@ def sidecar_image() -> str:
                 )
             except BuildError as error:
                 output = "".join(line.get("stream", "") for line in error.build_log)
-                raise SagekeelError(f"The sidecar's image could not be built: {error}\n{output[-2000:]}") from None
+                raise SagekeelError(
+                    f"The sidecar's image could not be built: {error}\n{output[-2000:]}"
+                ) from None
     return tag
 
 
 def remove(label: str) -> None:
     """Remove the containers and networks that have this `key=value` label."""
     with _engine() as engine:
-        for container in engine.containers.list(all=True, filters={"label": label}, ignore_removed=True):
+        for container in engine.containers.list(
+            all=True, filters={"label": label}, ignore_removed=True
+        ):
             container.remove(force=True, v=True)
         for network in engine.networks.list(filters={"label": label}):
             network.remove()
@@ -119,7 +142,11 @@ def remove(label: str) -> None:
 
 @contextmanager
 def _running(
-    image: str, env: Mapping[str, str], ports: Sequence[int], tmpfs: Sequence[str] = (), **options: Any
+    image: str,
+    env: Mapping[str, str],
+    ports: Sequence[int],
+    tmpfs: Sequence[str] = (),
+    **options: Any,
 ) -> Iterator[tuple[Any, list[int]]]:
     """A container with `ports` published on loopback alone; with no ports, on the host's network."""
     name = f"sagekeel-{uuid.uuid4().hex[:12]}"
@@ -130,7 +157,12 @@ def _running(
         if ports:  # A network of its own, because an engine need not have a default one.
             engine.networks.create(name, labels={LABEL: name})
         container = DockerContainer(
-            image, env=dict(env), name=name, labels={LABEL: name}, network_mode=name if ports else "host", **options
+            image,
+            env=dict(env),
+            name=name,
+            labels={LABEL: name},
+            network_mode=name if ports else "host",
+            **options,
         )
         stack.enter_context(closing(container.get_docker_client().client))
         # testcontainers' own ways to publish a port listen on every interface.
@@ -163,7 +195,9 @@ def _engine() -> Iterator[Any]:
     try:
         client = DockerClient().client
     except DockerException as error:
-        raise SagekeelError(f"No Docker engine answers ({error}). Start one, and check it with: docker info") from None
+        raise SagekeelError(
+            f"No Docker engine answers ({error}). Start one, and check it with: docker info"
+        ) from None
     try:
         with closing(client):
             yield client

@@ -38,8 +38,12 @@ class Reply:
     reset: bool = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.body, bytes | str) or not all(isinstance(event, str) for event in self.events):
-            raise ValueError("A Reply's body must be bytes, and its events text. For JSON, use json.dumps.")
+        if not isinstance(self.body, bytes | str) or not all(
+            isinstance(event, str) for event in self.events
+        ):
+            raise ValueError(
+                "A Reply's body must be bytes, and its events text. For JSON, use json.dumps."
+            )
 
 
 @dataclass(eq=False)
@@ -77,7 +81,9 @@ class ScriptedModel:
         idle_timeout: float = 75,
     ) -> None:
         if slots is not None and slots < 1:
-            raise ValueError(f"slots is {slots}; it must be at least 1. For no limit, leave it out.")
+            raise ValueError(
+                f"slots is {slots}; it must be at least 1. For no limit, leave it out."
+            )
         self.reply = self._first_reply = reply or Reply()
         self.healthy = True
         self.health_path = "/ping"
@@ -157,7 +163,9 @@ class ScriptedModel:
 
     async def _start(self) -> None:
         slots = self._slot_count
-        self._slots: AbstractAsyncContextManager[None] = asyncio.Semaphore(slots) if slots else nullcontext()
+        self._slots: AbstractAsyncContextManager[None] = (
+            asyncio.Semaphore(slots) if slots else nullcontext()
+        )
         self._server = web.Server(
             self._handle,
             handler_cancellation=True,
@@ -167,7 +175,9 @@ class ScriptedModel:
             max_line_size=_LONGEST_LINE,
             max_field_size=_LONGEST_LINE,
         )
-        self._listener = await self._loop.create_server(self._server, LOOPBACK, self.port, backlog=BACKLOG)
+        self._listener = await self._loop.create_server(
+            self._server, LOOPBACK, self.port, backlog=BACKLOG
+        )
 
     async def _stop(self) -> None:
         self._listener.close()
@@ -209,8 +219,10 @@ class ScriptedModel:
         self.seen.append(seen)
         try:
             is_socket = request.headers.get("Upgrade", "").lower() == "websocket"
-            response = await (_echo(request) if is_socket else self._answer(request, seen, transport))
-        except (asyncio.CancelledError, ConnectionError):
+            response = await (
+                _echo(request) if is_socket else self._answer(request, seen, transport)
+            )
+        except asyncio.CancelledError, ConnectionError:
             self._end(seen, "hung_up")
             raise asyncio.CancelledError from None
         else:
@@ -225,7 +237,9 @@ class ScriptedModel:
                 seen.outcome = outcome
             del self._open[seen]
 
-    async def _answer(self, request: web.BaseRequest, seen: Seen, transport: asyncio.Transport) -> web.StreamResponse:
+    async def _answer(
+        self, request: web.BaseRequest, seen: Seen, transport: asyncio.Transport
+    ) -> web.StreamResponse:
         seen.body = await request.content.read()
         script = self._script.popleft() if self._script else self.reply
         reply = script(seen) if callable(script) else script
@@ -240,7 +254,9 @@ class ScriptedModel:
                 response.headers.setdefault("Content-Type", "application/json")
         if reply.reset:
             seen.outcome = "reset"
-            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            transport.get_extra_info("socket").setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+            )
             transport.abort()
         return response
 
@@ -251,7 +267,9 @@ class ScriptedModel:
         for index, event in enumerate(reply.events):
             if index:
                 await asyncio.sleep(reply.interval)
-            await response.write("".join(f"data: {line}\n" for line in event.split("\n")).encode() + b"\n")
+            await response.write(
+                "".join(f"data: {line}\n" for line in event.split("\n")).encode() + b"\n"
+            )
             if not index:
                 await self._pause_if_holding()
         return response

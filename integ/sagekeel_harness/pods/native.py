@@ -36,21 +36,37 @@ class NativeSidecar:
 
 
 @contextmanager
-def native_sidecar(settings: Mapping[str, str], upstream: tuple[str, int]) -> Iterator[NativeSidecar]:
+def native_sidecar(
+    settings: Mapping[str, str], upstream: tuple[str, int]
+) -> Iterator[NativeSidecar]:
     with ExitStack() as stack:
-        port, admin_port = stack.enter_context(reserved_port()), stack.enter_context(reserved_port())
+        port, admin_port = (
+            stack.enter_context(reserved_port()),
+            stack.enter_context(reserved_port()),
+        )
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sagekeel-pod-")))
         folder.chmod(0o711)  # Started by root, nginx works as another user.
         # The entry point joins the janitor's process group, and nginx stops when the entry point is killed.
-        group = stack.enter_context(if_killed("sh", "-c", 'rm -rf "$0"; kill -s KILL 0', str(folder)))
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(SETTING_PREFIX)}
+        group = stack.enter_context(
+            if_killed("sh", "-c", 'rm -rf "$0"; kill -s KILL 0', str(folder))
+        )
+        inherited = {
+            name: value for name, value in os.environ.items() if not name.startswith(SETTING_PREFIX)
+        }
         log_file = folder / "log"
-        ended, running = os.pipe()  # Every process of the sidecar inherits `running`, and so closes it by ending.
+        ended, running = (
+            os.pipe()
+        )  # Every process of the sidecar inherits `running`, and so closes it by ending.
         stack.callback(os.close, ended)
         with log_file.open("ab") as log, os.fdopen(running, "wb"):
             process = subprocess.Popen(
                 ["/bin/sh", ENTRYPOINT],
-                env={**inherited, **settings, **addresses(LOOPBACK, port, admin_port, upstream), "TMPDIR": str(folder)},
+                env={
+                    **inherited,
+                    **settings,
+                    **addresses(LOOPBACK, port, admin_port, upstream),
+                    "TMPDIR": str(folder),
+                },
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

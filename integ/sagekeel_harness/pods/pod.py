@@ -127,7 +127,10 @@ class Pod(Listener):
     def wait_for(self, *, active: int | None = None, queued: int | None = None) -> None:
         """Return once the sidecar counts exactly so many requests."""
         wait_until(
-            lambda: all(wanted in (None, now) for wanted, now in zip((active, queued), self._load(), strict=True)),
+            lambda: all(
+                wanted in (None, now)
+                for wanted, now in zip((active, queued), self._load(), strict=True)
+            ),
             f"active={active} and queued={queued}",
         )
 
@@ -135,14 +138,19 @@ class Pod(Listener):
         """`send`, and return once the request has a slot, a place in the queue or an answer. Hold the model first."""
         before = sum(self._load())
         call = self.send(path, **request)
-        wait_until(lambda: sum(self._load()) > before or call.answered, f"the sidecar to count {path}")
+        wait_until(
+            lambda: sum(self._load()) > before or call.answered, f"the sidecar to count {path}"
+        )
         return call
 
     def occupy(self, count: int, path: str = "/invocations", **request: Any) -> list[Call]:
         """Fill slots, then places in the queue, with `count` requests (?n=0, ?n=1…) that arrive in that order."""
         __tracebackhide__ = True
         before = sum(self._load())
-        calls = [self.arrive(f"{path}{'&' if '?' in path else '?'}n={n}", **request) for n in range(count)]
+        calls = [
+            self.arrive(f"{path}{'&' if '?' in path else '?'}n={n}", **request)
+            for n in range(count)
+        ]
         active, queued = self._load()
         if (taken := active + queued - before) != count:
             raise AssertionError(
@@ -150,7 +158,9 @@ class Pod(Listener):
                 "The others were refused or, unless model.hold() came first, answered."
             )
         if isinstance(self._model, ScriptedModel):
-            wait_until(lambda: self.model.active >= active, "the admitted requests to reach the model")
+            wait_until(
+                lambda: self.model.active >= active, "the admitted requests to reach the model"
+            )
         return calls
 
     def log(self) -> str:
@@ -190,7 +200,11 @@ class Pod(Listener):
     def _start_sidecar(self, stack: ExitStack, upstream: tuple[str, int]) -> None:
         if self.runtime == "native":
             native: NativeSidecar = stack.enter_context(native_sidecar(self.settings, upstream))
-            self.port, self.admin_port, self.pid = native.port, native.admin_port, native.process.pid
+            self.port, self.admin_port, self.pid = (
+                native.port,
+                native.admin_port,
+                native.process.pid,
+            )
             self._programs["sidecar"] = native
             return
         from sagekeel_harness.pods.container import container_sidecar
@@ -200,7 +214,9 @@ class Pod(Listener):
         except SagekeelError as error:
             if not self._why_not_native:
                 raise
-            raise SagekeelError(f"A pod needs nginx with Lua, or Docker. {self._why_not_native} {error}") from None
+            raise SagekeelError(
+                f"A pod needs nginx with Lua, or Docker. {self._why_not_native} {error}"
+            ) from None
         self.port, self.admin_port, self.container = boxed.port, boxed.admin_port, boxed.wrapped
         self._programs["sidecar"] = boxed
 
@@ -208,10 +224,12 @@ class Pod(Listener):
         def answers() -> bool:
             for name, program in self._programs.items():
                 if (status := program.exit_status()) is not None:
-                    raise SagekeelError(f"The {name} stopped with status {status}:\n{program.log().strip()}")
+                    raise SagekeelError(
+                        f"The {name} stopped with status {status}:\n{program.log().strip()}"
+                    )
             try:
                 return self.admin(path).status == 200
-            except (ConnectionError, HTTPException):
+            except ConnectionError, HTTPException:
                 return False
 
         try:
@@ -243,5 +261,7 @@ def _choose(runtime: str) -> tuple[str, str | None]:
 def _address(server: str) -> tuple[str, int]:
     url = urlsplit(server if "://" in server else f"http://{server}")
     if url.scheme != "http" or not url.hostname:
-        raise ValueError(f"model is {server!r}; it must be HOST:PORT or an http:// URL, as it is inside a pod.")
+        raise ValueError(
+            f"model is {server!r}; it must be HOST:PORT or an http:// URL, as it is inside a pod."
+        )
     return url.hostname, url.port or 80

@@ -29,7 +29,9 @@ class Service(Listener):
         with ExitStack() as stack:
             self._loop = stack.enter_context(background_loop())
             self._choosing = asyncio.Lock()
-            server = run_in(self._loop, asyncio.start_server(self._relay, LOOPBACK, 0, backlog=BACKLOG))
+            server = run_in(
+                self._loop, asyncio.start_server(self._relay, LOOPBACK, 0, backlog=BACKLOG)
+            )
             self.port = server.sockets[0].getsockname()[1]
             stack.callback(self._loop.call_soon_threadsafe, server.close)
             stack.callback(self.hang_up)
@@ -55,7 +57,9 @@ class Service(Listener):
         async with self._choosing:
             self.pods = [other for other in self.pods if other is not pod]
 
-    async def _relay(self, caller_reader: asyncio.StreamReader, caller: asyncio.StreamWriter) -> None:
+    async def _relay(
+        self, caller_reader: asyncio.StreamReader, caller: asyncio.StreamWriter
+    ) -> None:
         with closing(caller), suppress(OSError, asyncio.CancelledError):
             async with self._choosing:
                 if not self.pods:

@@ -23,14 +23,20 @@ def settings_of(source: Source, name: str | None, options: Mapping[str, Option])
         return _variables({**asdict(source), **options})
     given = source if isinstance(source, Mapping) else source.sidecar_settings
     if strays := [key for key in given if not str(key).upper().startswith(SETTING_PREFIX)]:
-        raise ValueError(f"{strays[0]} is not a SAGEKEEL_* variable. For a manifest's, use RequestLimits.from_json.")
+        raise ValueError(
+            f"{strays[0]} is not a SAGEKEEL_* variable. For a manifest's, use RequestLimits.from_json."
+        )
     return {key: str(value) for key, value in given.items()} | _variables(options)
 
 
 def addresses(host: str, port: int, admin_port: int, upstream: tuple[str, int]) -> dict[str, str]:
     model = f"[{upstream[0]}]" if ":" in upstream[0] else upstream[0]
     return _variables(
-        {"listen": f"{host}:{port}", "admin_listen": f"{host}:{admin_port}", "upstream": f"{model}:{upstream[1]}"}
+        {
+            "listen": f"{host}:{port}",
+            "admin_listen": f"{host}:{admin_port}",
+            "upstream": f"{model}:{upstream[1]}",
+        }
     )
 
 
@@ -38,7 +44,11 @@ def endpoint_in(path: str | PathLike[str], name: str | None) -> Endpoint:
     """The endpoint of that name in a file or a cdk.out. The name may be left out if there is only one."""
     from sagekeel.sources import load
 
-    manifests = [document.data for document in load(path, stand_ins=True).documents if document.kind == "manifest"]
+    manifests = [
+        document.data
+        for document in load(path, stand_ins=True).documents
+        if document.kind == "manifest"
+    ]
     endpoints = [endpoint for manifest in manifests if (endpoint := endpoint_of(manifest))]
     chosen = [endpoint for endpoint in endpoints if name in (None, endpoint.name)]
     names = ", ".join(endpoint.name for endpoint in endpoints)
@@ -53,9 +63,13 @@ def endpoint_in(path: str | PathLike[str], name: str | None) -> Endpoint:
 
 
 def _variables(options: Mapping[str, Option]) -> dict[str, str]:
-    known = {setting.variable.removeprefix(SETTING_PREFIX).lower(): setting.variable for setting in SETTINGS}
+    known = {
+        setting.variable.removeprefix(SETTING_PREFIX).lower(): setting.variable
+        for setting in SETTINGS
+    }
     for name in options.keys() - known:
         raise ValueError(f"The sidecar has no setting {name!r}.{did_you_mean(name, known)}")
     return {
-        known[name]: str(value).lower() if isinstance(value, bool) else str(value) for name, value in options.items()
+        known[name]: str(value).lower() if isinstance(value, bool) else str(value)
+        for name, value in options.items()
     }

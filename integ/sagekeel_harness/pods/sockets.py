@@ -25,8 +25,13 @@ def reserved_port() -> Iterator[int]:
 
 def allow_open_files(wanted: int) -> int:
     """Raise this process's limit on open files, often as low as 256, towards `wanted`. Returns how many it may have."""
-    soft, hard = (sys.maxsize if n == resource.RLIM_INFINITY else n for n in resource.getrlimit(resource.RLIMIT_NOFILE))
+    soft, hard = (
+        sys.maxsize if n == resource.RLIM_INFINITY else n
+        for n in resource.getrlimit(resource.RLIMIT_NOFILE)
+    )
     allowed = min(wanted, hard)
     if soft < allowed:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (allowed, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+        )
     return allowed

@@ -7,7 +7,9 @@ PATIENCE = 30.0
 """Seconds. Far more than anything local takes, so that only a real fault ends a wait."""
 
 
-def wait_until(condition: Callable[[], object], what: str = "a condition", timeout: float = PATIENCE) -> None:
+def wait_until(
+    condition: Callable[[], object], what: str = "a condition", timeout: float = PATIENCE
+) -> None:
     """Return once `condition()` is true. Raises TimeoutError, naming `what`, if that takes over `timeout` seconds."""
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout

@@ -14,10 +14,15 @@ _STAND_INS = {"String": "stand-in", "Integer": 1, "Float": 1.0, "Boolean": False
 
 
 def rehearse_pipelines(
-    documents: Sequence[Document], faults: Sequence[str], parameters: Mapping[str, str], assumed: Mapping[str, bool]
+    documents: Sequence[Document],
+    faults: Sequence[str],
+    parameters: Mapping[str, str],
+    assumed: Mapping[str, bool],
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """Each pipeline's result, and notes on the whole. Every fault, parameter and assumption must fit some pipeline."""
-    declared = {entry["Name"] for document in documents for _, entry in entries(document.data, "Parameters")}
+    declared = {
+        entry["Name"] for document in documents for _, entry in entries(document.data, "Parameters")
+    }
     with LocalAws() as aws:
         try:
             aws.fault(*faults)
@@ -30,11 +35,20 @@ def rehearse_pipelines(
         for execution, _ in prepared:
             execution.start()
         aws.clock.catch_up()
-        idle = [f"The fault {fault.text} struck no attempt." for fault in aws.simulation.scenario.idle_faults()]
+        idle = [
+            f"The fault {fault.text} struck no attempt."
+            for fault in aws.simulation.scenario.idle_faults()
+        ]
     results = []
     for document, (execution, notes) in zip(documents, prepared, strict=True):
-        aimed = [fault.text for fault in aws.simulation.scenario.faults if fault.step in ("*", *execution.declared)]
-        results.append(execution_json(execution) | {"name": document.name, "faults": aimed, "notes": notes})
+        aimed = [
+            fault.text
+            for fault in aws.simulation.scenario.faults
+            if fault.step in ("*", *execution.declared)
+        ]
+        results.append(
+            execution_json(execution) | {"name": document.name, "faults": aimed, "notes": notes}
+        )
     return results, idle
 
 
@@ -49,10 +63,17 @@ def _prepare(
     for name, entry in own.items():
         if name not in values and entry.get("DefaultValue") is None:
             values[name] = (entry.get("EnumValues") or [_STAND_INS[entry["Type"]]])[0]
-            notes.append(f"Assumed {values[name]} for the parameter {name}, which has no default. See --parameter.")
+            notes.append(
+                f"Assumed {values[name]} for the parameter {name}, which has no default. See --parameter."
+            )
     try:
         execution = aws.simulation.executions.prepare(
-            document.data, document.name, aws.region, values, document.parallelism, waits_for_callbacks=False
+            document.data,
+            document.name,
+            aws.region,
+            values,
+            document.parallelism,
+            waits_for_callbacks=False,
         )
     except ValueError as error:
         raise SagekeelError(f"{document.name}: {error}") from None

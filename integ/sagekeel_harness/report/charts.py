@@ -20,7 +20,14 @@ from sagekeel.lint.findings import printable
 from sagekeel_harness.report.steps import StepRow
 
 # The legends in templates/ take their colours from here.
-GREEN, RED, AMBER, BLUE, GREY, PINK = "#1a7f5a", "#c9302c", "#e9a820", "#2563b0", "#6b7280", "#f0b4b1"
+GREEN, RED, AMBER, BLUE, GREY, PINK = (
+    "#1a7f5a",
+    "#c9302c",
+    "#e9a820",
+    "#2563b0",
+    "#6b7280",
+    "#f0b4b1",
+)
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -54,10 +61,14 @@ def _svg(draw: Callable[_Arguments, Axes]) -> Callable[_Arguments, Markup]:
     def render(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Markup:
         text = io.StringIO()
         with style.context(_STYLE, after_reset=True), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # From matplotlib's font, not from the browser's.
+            warnings.filterwarnings(
+                "ignore", "Glyph .* missing"
+            )  # From matplotlib's font, not from the browser's.
             figure = draw(*args, **kwargs).figure
             assert isinstance(figure, Figure)
-            figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+            figure.savefig(
+                text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            )
         return Markup(text.getvalue()[text.getvalue().index("<svg") :])
 
     return render
@@ -77,7 +88,11 @@ def timeline(rows: Sequence[StepRow]) -> Axes:
         axes.text(-0.01, y, label, ha="right", va="center", transform=axes.get_yaxis_transform())
 
     waits, skips = [], []
-    attempts: dict[str, list[_Span]] = {RED: [], GREEN: [], GREY: []}  # The outcome is drawn on top.
+    attempts: dict[str, list[_Span]] = {
+        RED: [],
+        GREEN: [],
+        GREY: [],
+    }  # The outcome is drawn on top.
     for y, row in enumerate(rows):
         if row.retries:
             waits.append((y, row.attempts[0].started / size, row.attempts[-1].started / size))
@@ -85,7 +100,9 @@ def timeline(rows: Sequence[StepRow]) -> Axes:
             skips.append((y, skipped["from"] / size, skipped["to"] / size))
         for attempt in row.attempts:
             last_colour = {"Succeeded": GREEN, "Failed": RED}.get(row.step["status"], GREY)
-            attempts[RED if attempt.error else last_colour].append((y, attempt.started / size, attempt.ended / size))
+            attempts[RED if attempt.error else last_colour].append(
+                (y, attempt.started / size, attempt.ended / size)
+            )
     _bars(axes, waits, AMBER, 0.16)
     _bars(axes, skips, PINK, 0.56)
     for colour, spans in attempts.items():
@@ -98,12 +115,20 @@ def timeline(rows: Sequence[StepRow]) -> Axes:
 def burst(requests: Sequence[Mapping[str, Any]]) -> Axes:
     """When each request waited, ran or was refused."""
     axes = _axes(_WIDTH, min(0.15 * len(requests) + 0.3, 4.5), left=0.7)
-    _rows(axes, len(requests), 1000 * max(request["ended"] for request in requests), "milliseconds (real)", first=1)
+    _rows(
+        axes,
+        len(requests),
+        1000 * max(request["ended"] for request in requests),
+        "milliseconds (real)",
+        first=1,
+    )
     axes.set_ylabel("request")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
     def spans(outcomes: tuple[str, ...], start: str, end: str) -> list[_Span]:
-        chosen = ((y, request) for y, request in enumerate(requests, 1) if request["outcome"] in outcomes)
+        chosen = (
+            (y, request) for y, request in enumerate(requests, 1) if request["outcome"] in outcomes
+        )
         return [(y, 1000 * request[start], 1000 * request[end]) for y, request in chosen]
 
     height = 0.7 if len(requests) < 100 else 1
@@ -127,7 +152,14 @@ def latency(sweep: Sequence[Mapping[str, Any]], cap: int | None, goal: float) ->
     _curve(axes, sweep, "p99", RED, marker="^")
     _curve(axes, sweep, "p50", BLUE)
     axes.axhline(goal, color=GREY, linestyle=":")
-    axes.text(0.01, goal, f"goal {latency_text(goal)}", color=GREY, va="bottom", transform=axes.get_yaxis_transform())
+    axes.text(
+        0.01,
+        goal,
+        f"goal {latency_text(goal)}",
+        color=GREY,
+        va="bottom",
+        transform=axes.get_yaxis_transform(),
+    )
     axes.set_ylim(0, 1.15 * max(goal, *(point["p99"] or 0 for point in sweep)))
     axes.yaxis.set_major_formatter(lambda seconds, _: latency_text(seconds))
     return axes
@@ -158,14 +190,25 @@ def _rows(axes: Axes, count: int, end: float, label: str, first: int = 0) -> Non
 
 def _bars(axes: Axes, spans: Sequence[_Span], colour: str, height: float) -> None:
     half = height / 2
-    corners = [[(start, y - half), (start, y + half), (end, y + half), (end, y - half)] for y, start, end in spans]
+    corners = [
+        [(start, y - half), (start, y + half), (end, y + half), (end, y - half)]
+        for y, start, end in spans
+    ]
     axes.add_collection(PolyCollection(corners, facecolors=colour, linewidths=0), autolim=False)
 
 
 def _marks(axes: Axes, spans: Sequence[_Span], colour: str) -> None:
     """For what is too short to see as a bar."""
     x, y = [start for _, start, _ in spans], [y for y, _, _ in spans]
-    axes.plot(x, y, "x" if colour == RED else "o", color=colour, markersize=5.5, markeredgewidth=1.5, clip_on=False)
+    axes.plot(
+        x,
+        y,
+        "x" if colour == RED else "o",
+        color=colour,
+        markersize=5.5,
+        markeredgewidth=1.5,
+        clip_on=False,
+    )
 
 
 def _sweep_axes(sweep: Sequence[Mapping[str, Any]], cap: int | None, label: str) -> Axes:
@@ -180,14 +223,24 @@ def _sweep_axes(sweep: Sequence[Mapping[str, Any]], cap: int | None, label: str)
     if cap:
         axes.axvline(cap, color=GREEN, linestyle="--", linewidth=1)
         axes.text(
-            cap, 0.99, f"cap {cap}\u00a0", color=GREEN, ha="right", va="top", transform=axes.get_xaxis_transform()
+            cap,
+            0.99,
+            f"cap {cap}\u00a0",
+            color=GREEN,
+            ha="right",
+            va="top",
+            transform=axes.get_xaxis_transform(),
         )
     return axes
 
 
-def _curve(axes: Axes, sweep: Sequence[Mapping[str, Any]], key: str, colour: str, marker: str = "o") -> None:
+def _curve(
+    axes: Axes, sweep: Sequence[Mapping[str, Any]], key: str, colour: str, marker: str = "o"
+) -> None:
     values = [math.nan if point[key] is None else point[key] for point in sweep]
-    axes.plot([point["concurrency"] for point in sweep], values, color=colour, marker=marker, markersize=4)
+    axes.plot(
+        [point["concurrency"] for point in sweep], values, color=colour, marker=marker, markersize=4
+    )
 
 
 def _columns(text: str) -> int:
@@ -200,6 +253,7 @@ def _shortened(name: str) -> str:
     if _columns(name) <= _LONGEST_LABEL:
         return name
     head, tail = (
-        sum(width < _LONGEST_LABEL // 2 for width in accumulate(map(_columns, chars))) for chars in (name, name[::-1])
+        sum(width < _LONGEST_LABEL // 2 for width in accumulate(map(_columns, chars)))
+        for chars in (name, name[::-1])
     )
     return f"{name[:head]}…{name[-tail:]}"

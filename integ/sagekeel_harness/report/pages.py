@@ -17,8 +17,12 @@ from sagekeel_harness.report.steps import StepRow
 
 def rehearsal_page(result: Mapping[str, Any]) -> str:
     """The page for what `sagekeel rehearse --format json` prints."""
-    pipelines = [(each, [StepRow.of(step) for step in each["steps"]]) for each in result.get("pipelines", ())]
-    return _render("rehearsal.html", result=result, pipelines=pipelines, endpoints=result.get("endpoints", ()))
+    pipelines = [
+        (each, [StepRow.of(step) for step in each["steps"]]) for each in result.get("pipelines", ())
+    ]
+    return _render(
+        "rehearsal.html", result=result, pipelines=pipelines, endpoints=result.get("endpoints", ())
+    )
 
 
 def sizing_page(result: Mapping[str, Any]) -> str:
@@ -36,13 +40,23 @@ def write_page(path: str | os.PathLike[str], page: str) -> None:
 
 
 def _render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(charts=charts, version=version("sagekeel"), **values)
+    return (
+        _environment()
+        .get_template(template)
+        .render(charts=charts, version=version("sagekeel"), **values)
+    )
 
 
 @cache
 def _environment() -> Environment:
-    environment = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"duration": _duration, "latency": charts.latency_text, "number": _number}
+    environment = Environment(
+        loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        "duration": _duration,
+        "latency": charts.latency_text,
+        "number": _number,
+    }
     return environment
 
 

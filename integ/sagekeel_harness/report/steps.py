@@ -30,11 +30,17 @@ class StepRow:
         for given in step["attempts"]:
             last = attempts[-1] if attempts else None
             expected = last.number + 1 if last else 1
-            number, started, finished = given.get("number", expected), given["started"], given["ended"] is not None
+            number, started, finished = (
+                given.get("number", expected),
+                given["started"],
+                given["ended"] is not None,
+            )
             wait = started - last.ended if last and number == expected else None
             ended = given["ended"] if finished else started
             error, job_name = given["error"], given.get("job_name")
-            attempts.append(Attempt(number, started, ended, error, job_name, wait, number - expected, finished))
+            attempts.append(
+                Attempt(number, started, ended, error, job_name, wait, number - expected, finished)
+            )
         return cls(step, tuple(attempts))
 
     @property

@@ -48,5 +48,7 @@ class Check:
 
     def meets(self, goal: float) -> bool:
         return (
-            self.errors <= TOLERATED_ERRORS * (self.sent - self.refused) and self.p99 is not None and self.p99 <= goal
+            self.errors <= TOLERATED_ERRORS * (self.sent - self.refused)
+            and self.p99 is not None
+            and self.p99 <= goal
         )

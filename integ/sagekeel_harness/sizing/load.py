@@ -31,7 +31,9 @@ class Target:
 
     url: str
     body: bytes = b"{}"
-    headers: Mapping[str, str] = field(default_factory=lambda: {"Content-Type": "application/json"}, repr=False)
+    headers: Mapping[str, str] = field(
+        default_factory=lambda: {"Content-Type": "application/json"}, repr=False
+    )
     method: str = "POST"
     first_byte: bool = False
 
@@ -68,7 +70,11 @@ async def send(session: aiohttp.ClientSession, target: Target) -> Answer:
     began = _now()
     try:
         async with session.request(
-            target.method, target.url, data=target.body or None, headers=target.headers, allow_redirects=False
+            target.method,
+            target.url,
+            data=target.body or None,
+            headers=target.headers,
+            allow_redirects=False,
         ) as response:
             first = await response.content.readany()
             first_byte = _now() - began
@@ -117,7 +123,11 @@ class Sample:
     @property
     def spread(self) -> float:
         """The durations' standard deviation over their mean."""
-        return math.sqrt(max(self._squares * len(self.served) / self._sum**2 - 1, 0)) if self._sum else 0
+        return (
+            math.sqrt(max(self._squares * len(self.served) / self._sum**2 - 1, 0))
+            if self._sum
+            else 0
+        )
 
     def step(self, concurrency: int, spread: float) -> Step:
         latencies = [answer.latency for answer in self.served]
@@ -130,7 +140,9 @@ class Sample:
         return Step(concurrency, throughput, p50, p99, requests, len(self.failed), uncertainty)
 
 
-async def closed_loop(target: Target, concurrency: int, shortest: float, longest: float, lone: Sample) -> Sample:
+async def closed_loop(
+    target: Target, concurrency: int, shortest: float, longest: float, lone: Sample
+) -> Sample:
     """Keep `concurrency` requests open for between `shortest` and about `longest` seconds.
 
     `lone` is what a lone caller saw. It shows the model's own spread, which waiting inside the model evens out.
@@ -143,9 +155,13 @@ async def closed_loop(target: Target, concurrency: int, shortest: float, longest
     def has_enough() -> bool:
         elapsed = _now() - began
         wanted = max(
-            _FEWEST_REQUESTS, _FEWEST_ROUNDS * concurrency, (max(lone.spread, sample.spread) / _PRECISION) ** 2
+            _FEWEST_REQUESTS,
+            _FEWEST_ROUNDS * concurrency,
+            (max(lone.spread, sample.spread) / _PRECISION) ** 2,
         )
-        return (elapsed >= shortest and counted >= wanted) or (elapsed >= longest and counted >= max(concurrency, 3))
+        return (elapsed >= shortest and counted >= wanted) or (
+            elapsed >= longest and counted >= max(concurrency, 3)
+        )
 
     async def caller(index: int) -> None:
         nonlocal counted, counting, is_sampling
@@ -158,7 +174,9 @@ async def closed_loop(target: Target, concurrency: int, shortest: float, longest
             counted, counting = counted + 1, counting + 1
             sample.add(await send(session, target))
             counting -= 1
-        while counting and not sample.is_failing:  # The last that count must meet as many others as the first did.
+        while (
+            counting and not sample.is_failing
+        ):  # The last that count must meet as many others as the first did.
             await send(session, target)
 
     late = 0.0

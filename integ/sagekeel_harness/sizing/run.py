@@ -31,7 +31,12 @@ T = TypeVar("T")
 
 
 def size(
-    target: Target, goal: float, *, seconds: float, most: int, progress: Callable[[str], None] = lambda doing: None
+    target: Target,
+    goal: float,
+    *,
+    seconds: float,
+    most: int,
+    progress: Callable[[str], None] = lambda doing: None,
 ) -> Sizing:
     """Find the limits under which the p99 latency of served requests stays within `goal` seconds.
 
@@ -47,9 +52,16 @@ def size(
 
 
 class _Run:
-    def __init__(self, target: Target, result: Sizing, seconds: float, progress: Callable[[str], None]) -> None:
+    def __init__(
+        self, target: Target, result: Sizing, seconds: float, progress: Callable[[str], None]
+    ) -> None:
         self.result = result
-        self._target, self._goal, self._seconds, self._progress = target, result.goal, seconds, progress
+        self._target, self._goal, self._seconds, self._progress = (
+            target,
+            result.goal,
+            seconds,
+            progress,
+        )
         self._began = time.monotonic()
         self._longest_step = seconds / _STEPS_IN_A_RUN
 
@@ -63,7 +75,9 @@ class _Run:
         if problem is None:
             raise self._too_slow()
         if problem:
-            raise SagekeelError(f"{self.result.url}: {problem}. Check the URL, --body and --header.")
+            raise SagekeelError(
+                f"{self.result.url}: {problem}. Check the URL, --body and --header."
+            )
 
     def sweep(self, most: int) -> None:
         steps, note = self.result.sweep, self.result.notes.append
@@ -75,25 +89,39 @@ class _Run:
             if (sample := self._within(_SWEEP_SHARE, work)) is None:
                 if not steps:
                     raise self._too_slow()
-                note(f"Time ran out at {concurrency} at once, before the sweep was done. Raise --time.")
+                note(
+                    f"Time ran out at {concurrency} at once, before the sweep was done. Raise --time."
+                )
                 break
             if sample.lag > _TOLERATED_LAG:
                 busy.append(concurrency)
             if concurrency == 1:
                 lone = sample
-            insort(steps, step := sample.step(concurrency, lone.spread), key=lambda step: step.concurrency)
+            insort(
+                steps,
+                step := sample.step(concurrency, lone.spread),
+                key=lambda step: step.concurrency,
+            )
             if step.is_failing:
                 failures[concurrency] = sample.failed[0]
         if failures:
             first = failures[min(failures)]
-            hint = " That is a sidecar's limit: measure the model's own port." if first.outcome == "refused" else ""
+            hint = (
+                " That is a sidecar's limit: measure the model's own port."
+                if first.outcome == "refused"
+                else ""
+            )
             note(f"At {min(failures)} at once, requests failed: {first.problem}.{hint}")
         if busy:
             note(
                 f"sagekeel was short of CPU at {', '.join(map(str, sorted(busy)))} at once, which makes those figures "
                 "too low. Run it on a machine with a core to spare."
             )
-        if steps[-1].meets(self._goal) and steps[-1].concurrency >= most and not search.is_saturated(steps):
+        if (
+            steps[-1].meets(self._goal)
+            and steps[-1].concurrency >= most
+            and not search.is_saturated(steps)
+        ):
             note(f"Throughput was still growing at {most} at once. Raise --max-concurrency.")
 
     def check(self, cap: Step) -> None:
@@ -108,7 +136,9 @@ class _Run:
             if check.meets(self._goal):
                 result.check = check
                 if check.offered < 0.75 * rate:
-                    result.notes.append(f"Only {check.offered:,.1f} of {rate:,.1f} requests a second were offered.")
+                    result.notes.append(
+                        f"Only {check.offered:,.1f} of {rate:,.1f} requests a second were offered."
+                    )
                 return
             limits = search.tightened(limits, check, self._goal)
             if limits is None:
@@ -119,7 +149,9 @@ class _Run:
         cap, queue = limits.max_concurrent_requests, limits.max_queue_size
         note, url = self.result.notes.append, urlsplit(self._target.url)
         if url.scheme != "http":
-            note("The sidecar reaches its model over plain HTTP, so the check needs an http:// URL.")
+            note(
+                "The sidecar reaches its model over plain HTTP, so the check needs an http:// URL."
+            )
             return None
         self._progress(f"overload: cap {cap}, queue {queue}")
         user, at, host = url.netloc.rpartition("@")
@@ -130,16 +162,28 @@ class _Run:
             except SagekeelError as error:
                 note(str(error))
                 return None
-            self._began += time.monotonic() - starting  # An image's first build takes a minute, and sends no load.
+            self._began += (
+                time.monotonic() - starting
+            )  # An image's first build takes a minute, and sends no load.
             through = replace(
                 self._target,
                 url=url._replace(netloc=user + at + urlsplit(pod.url).netloc).geturl(),
                 headers={"Host": host, **self._target.headers},
             )
-            wanted = max(_SHORTEST_CHECK, min(OVERLOAD * _SERVED_IN_A_CHECK / rate, self._longest_step), self._goal)
-            seconds = min(wanted, (self._left(1) - min(self._goal, 2 * OVERLOAD * (cap + queue) / rate)) / 2)
+            wanted = max(
+                _SHORTEST_CHECK,
+                min(OVERLOAD * _SERVED_IN_A_CHECK / rate, self._longest_step),
+                self._goal,
+            )
+            seconds = min(
+                wanted, (self._left(1) - min(self._goal, 2 * OVERLOAD * (cap + queue) / rate)) / 2
+            )
             # With fewer arrivals than this, a check says nothing.
-            check = self._within(1, open_loop(through, rate, seconds, cap + queue)) if seconds * rate >= 10 else None
+            check = (
+                self._within(1, open_loop(through, rate, seconds, cap + queue))
+                if seconds * rate >= 10
+                else None
+            )
         if check is None:
             note("Time ran out before the limits could be checked. Raise --time.")
         return check
@@ -156,4 +200,6 @@ class _Run:
 
     def _too_slow(self) -> SagekeelError:
         bound = format_duration(self._seconds)
-        return SagekeelError(f"{self.result.url}: it answers too slowly to be measured in {bound}. Raise --time.")
+        return SagekeelError(
+            f"{self.result.url}: it answers too slowly to be measured in {bound}. Raise --time."
+        )

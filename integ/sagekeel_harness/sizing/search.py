@@ -24,7 +24,9 @@ def next_concurrency(steps: Sequence[Step], goal: float, most: int) -> int | Non
         return 1
     last = steps[-1]
     # One slow request can spoil a step's p99, so that alone does not end the sweep.
-    too_slow = (last.p50 or 0) > goal or (len(steps) > 1 and not any(step.meets(goal) for step in steps[-2:]))
+    too_slow = (last.p50 or 0) > goal or (
+        len(steps) > 1 and not any(step.meets(goal) for step in steps[-2:])
+    )
     if not (last.is_failing or too_slow or _is_flat(steps, 4) or last.concurrency >= most):
         return min(2 * last.concurrency, most)
     cap = best_cap(steps, goal)
@@ -54,7 +56,9 @@ def is_saturated(steps: Sequence[Step]) -> bool:
 def limits_for(cap: Step, goal: float) -> RequestLimits:
     """The last caller in a queue waits for all those ahead, who leave at the model's throughput."""
     wait = min(HEADROOM * goal - (cap.p99 or 0), HEADROOM * QUEUE_WAIT_SECONDS)
-    return RequestLimits(cap.concurrency, min(max(math.floor(wait * cap.throughput), 0), LARGEST_QUEUE))
+    return RequestLimits(
+        cap.concurrency, min(max(math.floor(wait * cap.throughput), 0), LARGEST_QUEUE)
+    )
 
 
 def tightened(limits: RequestLimits, check: Check, goal: float) -> RequestLimits | None:
@@ -68,10 +72,16 @@ def tightened(limits: RequestLimits, check: Check, goal: float) -> RequestLimits
 
 def _is_enough(step: Step, steps: Sequence[Step]) -> bool:
     """Of several noisy steps, the best is partly the luckiest. So only a gain beyond the noise counts."""
-    best = max(other.throughput / (1 + other.uncertainty) for other in steps if not other.is_failing)
+    best = max(
+        other.throughput / (1 + other.uncertainty) for other in steps if not other.is_failing
+    )
     return step.throughput * (1 + step.uncertainty / 2) >= ENOUGH * best
 
 
 def _is_flat(steps: Sequence[Step], factor: int) -> bool:
     """Whether a step with `factor` times fewer callers than the last already had enough throughput."""
-    return any(_is_enough(step, steps) for step in steps if step.concurrency * factor <= steps[-1].concurrency)
+    return any(
+        _is_enough(step, steps)
+        for step in steps
+        if step.concurrency * factor <= steps[-1].concurrency
+    )

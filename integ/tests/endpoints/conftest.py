@@ -18,7 +18,10 @@ def synthesize(tmp_path_factory):
             stack, "Kubectl", service_token="arn:aws:lambda:us-east-1:123456789012:function:kubectl"
         )
         declare(
-            stack, aws_eks_v2.Cluster.from_cluster_attributes(stack, "Eks", cluster_name="e", kubectl_provider=provider)
+            stack,
+            aws_eks_v2.Cluster.from_cluster_attributes(
+                stack, "Eks", cluster_name="e", kubectl_provider=provider
+            ),
         )
         template = app.synth().stacks[0].template
         return [document.data for document in load(folder, stand_ins=True).documents], template
@@ -34,5 +37,7 @@ def aws_crds(shared_data):
 @pytest.fixture(scope="module")
 def aws_server(aws_crds):
     """A real API server with AWS's own CRDs."""
-    with ApiServer([*aws_crds, *(crd for crd in generated_crds() if crd["spec"]["group"] == "keda.sh")]) as server:
+    with ApiServer(
+        [*aws_crds, *(crd for crd in generated_crds() if crd["spec"]["group"] == "keda.sh")]
+    ) as server:
         yield server

@@ -52,7 +52,9 @@ CLOUDWATCH = CloudWatchTrigger(
     metric_collection_start_time=60,
     min_value=0,
 )
-PROMETHEUS = PrometheusTrigger(**SCALE_ON, server_address=WORKSPACE, query="up", namespace="n", custom_headers="a=b")
+PROMETHEUS = PrometheusTrigger(
+    **SCALE_ON, server_address=WORKSPACE, query="up", namespace="n", custom_headers="a=b"
+)
 ANY_KIND = {"namespace": "default", "replicas": 2, "suppress": {"SK410": "a reason"}}
 OPERATOR = {
     "endpoint_name": "chat",
@@ -66,9 +68,16 @@ OPERATOR = {
         scale_up_stabilization_time=4,
         scale_down_stabilization_time=5,
     ),
-    "tls": Tls(output="s3://hyperpod-tls/a", certificate=CERTIFICATE, domain_name="a.example.com", hosted_zone="Z1"),
+    "tls": Tls(
+        output="s3://hyperpod-tls/a",
+        certificate=CERTIFICATE,
+        domain_name="a.example.com",
+        hosted_zone="Z1",
+    ),
     "routing_strategy": "session",
-    "kv_cache": KvCache(l1=False, l2_backend="redis", l2_url="redis://cache", config_file="/cache.yaml"),
+    "kv_cache": KvCache(
+        l1=False, l2_backend="redis", l2_url="redis://cache", config_file="/cache.yaml"
+    ),
     "overrides": {"maxDeployTimeInSeconds": 60},
     "wait": True,
 }
@@ -93,20 +102,43 @@ AFFINITY = {
 }
 EVERY_OPTION = {
     InferenceEndpoint: [
-        ANY_KIND | OPERATOR | CONTAINER | {"name": "all", "model_name": "Chat", "tags": {"a": "b"}, "prefetch": True},
-        {"instance_type": None, "instance_types": ["ml.g5.xlarge"], "routing_algorithm": "round_robin"},
+        ANY_KIND
+        | OPERATOR
+        | CONTAINER
+        | {"name": "all", "model_name": "Chat", "tags": {"a": "b"}, "prefetch": True},
+        {
+            "instance_type": None,
+            "instance_types": ["ml.g5.xlarge"],
+            "routing_algorithm": "round_robin",
+        },
         {"instance_type": None, "node_affinity": AFFINITY, "invocation_path": "/v1/chat"},
         {"instance_type": "ml.c5.large", "request_limits": RequestLimits()},
     ],
     InferenceDeployment: [
-        ANY_KIND | CONTAINER | {"name": "all", "queue_timeout_seconds": 0.5, "drain_seconds": 9, "max_body_size": "1g"},
-        {"load_balancer": True, "certificate": CERTIFICATE, "shed_late": False, "sidecar_image": "sidecar:1"},
-        {"scaling": QueueScaling(prometheus_url=WORKSPACE, max_replicas=3, target_requests=4), "load_balancer": True},
-        {"model": ModelSource.from_hugging_face("a/b"), "download_image": "hub:1", "overrides": {"minReadySeconds": 5}},
+        ANY_KIND
+        | CONTAINER
+        | {"name": "all", "queue_timeout_seconds": 0.5, "drain_seconds": 9, "max_body_size": "1g"},
+        {
+            "load_balancer": True,
+            "certificate": CERTIFICATE,
+            "shed_late": False,
+            "sidecar_image": "sidecar:1",
+        },
+        {
+            "scaling": QueueScaling(prometheus_url=WORKSPACE, max_replicas=3, target_requests=4),
+            "load_balancer": True,
+        },
+        {
+            "model": ModelSource.from_hugging_face("a/b"),
+            "download_image": "hub:1",
+            "overrides": {"minReadySeconds": 5},
+        },
     ],
     JumpStartModel: [
         {},
-        ANY_KIND | OPERATOR | {"name": "all", "model_version": "1.0.0", "accept_eula": True, "environment": {"N": 1}},
+        ANY_KIND
+        | OPERATOR
+        | {"name": "all", "model_version": "1.0.0", "accept_eula": True, "environment": {"N": 1}},
     ],
 }
 
@@ -121,8 +153,17 @@ def declare_everything(stack, cluster):
     ]
     for construct, variants in EVERY_OPTION.items():
         usual = {"cluster": cluster, "instance_type": "ml.g5.8xlarge"}
-        usual |= {"model_id": "m"} if construct is JumpStartModel else {"image": "server:1", "model": models[0]}
-        offered = set(inspect.signature(construct.__init__).parameters) - {"self", "scope", "id", "request_limits"}
+        usual |= (
+            {"model_id": "m"}
+            if construct is JumpStartModel
+            else {"image": "server:1", "model": models[0]}
+        )
+        offered = set(inspect.signature(construct.__init__).parameters) - {
+            "self",
+            "scope",
+            "id",
+            "request_limits",
+        }
         assert offered <= set(usual).union(*variants), "an option is not tried"
         sources = [] if construct is JumpStartModel else [{"model": model} for model in models]
         for number, options in enumerate(variants + sources):
@@ -141,12 +182,18 @@ def test_everything_that_the_constructs_write_is_accepted_strictly(aws_server, e
         *("PersistentVolume", "PersistentVolumeClaim", "ScaledObject", "TriggerAuthentication"),
     }
     # As stored, with the server's defaults, status and managedFields.
-    assert [problem for manifest in manifests for problem in check_manifest(aws_server.get(manifest))] == []
+    assert [
+        problem for manifest in manifests for problem in check_manifest(aws_server.get(manifest))
+    ] == []
 
 
 def test_the_wait_ends_only_when_the_operator_reports_completion(aws_server, everything, root):
     manifests, template = everything
-    waiters = [each["Properties"] for each in template["Resources"].values() if each["Type"].endswith("ObjectValue")]
+    waiters = [
+        each["Properties"]
+        for each in template["Resources"].values()
+        if each["Type"].endswith("ObjectValue")
+    ]
     program = shutil.which("kubectl", path=f"{os.environ['PATH']}:{root / '.tools' / 'bin'}")
 
     def kubectl(*arguments):
@@ -161,12 +208,20 @@ def test_the_wait_ends_only_when_the_operator_reports_completion(aws_server, eve
 
     def answer():  # The call that CDK's handler repeats until there is output.
         path = f"-o=jsonpath={{{waiter['JsonPath']}}}"
-        return kubectl("get", "-n", waiter["ObjectNamespace"], waiter["ObjectType"], waiter["ObjectName"], path)
+        return kubectl(
+            "get", "-n", waiter["ObjectNamespace"], waiter["ObjectType"], waiter["ObjectName"], path
+        )
 
     def report(manifest, state):
         patch = json.dumps({"status": {"state": state}})
         kubectl(
-            "patch", ENDPOINT_CONFIG, manifest["metadata"]["name"], "--subresource=status", "--type=merge", "-p", patch
+            "patch",
+            ENDPOINT_CONFIG,
+            manifest["metadata"]["name"],
+            "--subresource=status",
+            "--type=merge",
+            "-p",
+            patch,
         )
 
     waiter, (awaited, neighbour) = waiters[0], manifests[:2]
@@ -181,12 +236,56 @@ def test_the_wait_ends_only_when_the_operator_reports_completion(aws_server, eve
 
 
 TEXTS = [
-    *("a", "ml.g5.xlarge", "/a", "s3://a/b", "a/b", "a" * 40, "1", "http", "redis", "Z1", "mig-1", "1.0.0", WORKSPACE),
-    *(CERTIFICATE, "arn:aws:iam::123456789012:role/a", "", "A_b", "-a", "é", "1GB", "1e3", "REDIS!", "a.b"),
+    *(
+        "a",
+        "ml.g5.xlarge",
+        "/a",
+        "s3://a/b",
+        "a/b",
+        "a" * 40,
+        "1",
+        "http",
+        "redis",
+        "Z1",
+        "mig-1",
+        "1.0.0",
+        WORKSPACE,
+    ),
+    *(
+        CERTIFICATE,
+        "arn:aws:iam::123456789012:role/a",
+        "",
+        "A_b",
+        "-a",
+        "é",
+        "1GB",
+        "1e3",
+        "REDIS!",
+        "a.b",
+    ),
 ]
-JUNK = [None, True, 0, -1, 0.5, 2**31 - 1, 2**31, 2**63, 1e30, "1", [], [None], ["a"], [{}], {}, {"name": "a"}]
+JUNK = [
+    None,
+    True,
+    0,
+    -1,
+    0.5,
+    2**31 - 1,
+    2**31,
+    2**63,
+    1e30,
+    "1",
+    [],
+    [None],
+    ["a"],
+    [{}],
+    {},
+    {"name": "a"},
+]
 # Lint is stricter on purpose: rules across fields, what no pod may have, and numbers too large for the operator.
-BEYOND_THE_CRD = re.compile(r"SK4[23]\d|SK303|replicas is -1|is no resource|2147483647|9223372036854775807")
+BEYOND_THE_CRD = re.compile(
+    r"SK4[23]\d|SK303|replicas is -1|is no resource|2147483647|9223372036854775807"
+)
 
 
 def smallest(schema):
@@ -195,7 +294,9 @@ def smallest(schema):
         return schema["enum"][0]
     match schema.get("type"):
         case "object":
-            return {name: smallest(schema["properties"][name]) for name in schema.get("required", ())}
+            return {
+                name: smallest(schema["properties"][name]) for name in schema.get("required", ())
+            }
         case "array":
             return [smallest(schema["items"])]
         case "boolean":
@@ -218,7 +319,11 @@ def fields(schema, path=()):
 
 
 def part(schema, step):
-    return schema["items"] if step == 0 else schema.get("additionalProperties") or schema["properties"][step]
+    return (
+        schema["items"]
+        if step == 0
+        else schema.get("additionalProperties") or schema["properties"][step]
+    )
 
 
 def edges(schema):
@@ -227,31 +332,50 @@ def edges(schema):
     values = [valid, *schema.get("enum", ())]
     for shift in (-1, 0, 1):
         values += [schema[key] + shift for key in ("minimum", "maximum") if key in schema]
-        values += [(valid + "a" * 3000)[: schema[key] + shift] for key in ("minLength", "maxLength") if key in schema]
-        values += [valid * (schema[key] + shift) for key in ("minItems", "maxItems") if key in schema]
+        values += [
+            (valid + "a" * 3000)[: schema[key] + shift]
+            for key in ("minLength", "maxLength")
+            if key in schema
+        ]
+        values += [
+            valid * (schema[key] + shift) for key in ("minItems", "maxItems") if key in schema
+        ]
     if isinstance(valid, str):
         return [*values, valid + "\n", valid.upper(), " " + valid, *TEXTS]
     if isinstance(valid, dict):
-        return [*values, valid | {"novel": 1}, *({k: v for k, v in valid.items() if k != gone} for gone in valid)]
+        return [
+            *values,
+            valid | {"novel": 1},
+            *({k: v for k, v in valid.items() if k != gone} for gone in valid),
+        ]
     return [*values, valid * 2]
 
 
 @st.composite
 def manifests_near_the_edge(draw, aws_crds):
     kind, version = draw(
-        st.sampled_from([(ENDPOINT_CONFIG, "v1")] * 5 + [(ENDPOINT_CONFIG, "v1alpha1"), (JUMPSTART, "v1")])
+        st.sampled_from(
+            [(ENDPOINT_CONFIG, "v1")] * 5 + [(ENDPOINT_CONFIG, "v1alpha1"), (JUMPSTART, "v1")]
+        )
     )
     schema = spec_schemas_in(aws_crds, kind)[version]
     place = spec = smallest(schema)
     # The scaling fields come four times over, and would take most of the examples.
-    places = [path for path in fields(spec_schemas(kind)[version]) if "autoScalingSpec" not in path[1:-2]]
+    places = [
+        path for path in fields(spec_schemas(kind)[version]) if "autoScalingSpec" not in path[1:-2]
+    ]
     *parents, last = draw(st.sampled_from(places))
     for step in parents:
         schema = part(schema, step)
         place[step] = smallest(schema)
         place = place[step]
     place[last] = deepcopy(draw(st.sampled_from(edges(part(schema, last))) | st.sampled_from(JUNK)))
-    return {"apiVersion": f"{GROUP}/{version}", "kind": kind, "metadata": {"name": "edge"}, "spec": spec}, (
+    return {
+        "apiVersion": f"{GROUP}/{version}",
+        "kind": kind,
+        "metadata": {"name": "edge"},
+        "spec": spec,
+    }, (
         *parents,
         last,
     )
@@ -266,7 +390,10 @@ def test_lint_objects_to_exactly_what_the_crd_rejects(aws_server, aws_crds, data
         rejection = None
     except ManifestRejected as error:
         rejection = str(error)
-    ours, theirs = ([f"{p.code.id} {p.message}" for p in check_manifest(manifest, crd)] for crd in (None, aws_crds))
+    ours, theirs = (
+        [f"{p.code.id} {p.message}" for p in check_manifest(manifest, crd)]
+        for crd in (None, aws_crds)
+    )
 
     if rejection is None:
         assert [line for line in ours + theirs if not BEYOND_THE_CRD.search(line)] == []

@@ -29,7 +29,9 @@ def objects(synthesize):
             image="server:1",
             instance_type="ml.g5.8xlarge",
             model=ModelSource.from_s3("models", "chat"),
-            request_limits=RequestLimits(max_concurrent_requests=10, max_queue_size=5, overflow_status_code=503),
+            request_limits=RequestLimits(
+                max_concurrent_requests=10, max_queue_size=5, overflow_status_code=503
+            ),
             port=8000,
             health_path="/health",
         )
@@ -40,10 +42,15 @@ def objects(synthesize):
 def run_model(stack, ports):
     """The model's container owns the pod's network namespace, so it publishes the ports, on loopback."""
     config = (Path(__file__).parent / "model.conf").read_text()
-    script = 'printf %s "$CONFIG" >/tmp/model.conf && exec /usr/sbin/nginx -e stderr -c /tmp/model.conf'
+    script = (
+        'printf %s "$CONFIG" >/tmp/model.conf && exec /usr/sbin/nginx -e stderr -c /tmp/model.conf'
+    )
     network = stack.enter_context(Network())
     model = DockerContainer(
-        sidecar_image(), env={"CONFIG": config}, entrypoint=["sh", "-c", script], network_mode=network.name
+        sidecar_image(),
+        env={"CONFIG": config},
+        entrypoint=["sh", "-c", script],
+        network_mode=network.name,
     )
     model.ports.update({f"{port}/tcp": ("127.0.0.1", None) for port in ports})
     wrapped = stack.enter_context(model).get_wrapped_container()
@@ -81,17 +88,24 @@ def test_the_synthesized_sidecar_holds_the_declared_limits_and_drains(objects):
             return None, ""
 
         def probes_pass():
-            return all(get(**spec[probe]["httpGet"])[0] == 200 for probe in ("readinessProbe", "livenessProbe"))
+            return all(
+                get(**spec[probe]["httpGet"])[0] == 200
+                for probe in ("readinessProbe", "livenessProbe")
+            )
 
         def send():
             (port,) = objects["Service"]["spec"]["ports"]
-            call = Call(published[named[port["targetPort"]]], "POST", "/invocations", b"x" * 100_000)
+            call = Call(
+                published[named[port["targetPort"]]], "POST", "/invocations", b"x" * 100_000
+            )
             stack.callback(call.hang_up)
             return call
 
         wait_until(probes_pass, "the probes")
         calls = [send() for _ in range(15)]
-        wait_until(lambda: "sagekeel_queued_requests 5\n" in get("admin", "/metrics")[1], "a full queue")
+        wait_until(
+            lambda: "sagekeel_queued_requests 5\n" in get("admin", "/metrics")[1], "a full queue"
+        )
         refused = send()
         assert refused.status == 503
         assert refused.json() == {
@@ -115,7 +129,10 @@ def test_the_synthesized_sidecar_holds_the_declared_limits_and_drains(objects):
 @pytest.mark.parametrize(
     ("name", "texts"),
     [
-        ("MAX_CONCURRENT_REQUESTS", ["0", " 7 ", "7.0", "7.5", "-1", "1e3", "0x10", "", "2147483647", "2147483648"]),
+        (
+            "MAX_CONCURRENT_REQUESTS",
+            ["0", " 7 ", "7.0", "7.5", "-1", "1e3", "0x10", "", "2147483647", "2147483648"],
+        ),
         ("QUEUE_TIMEOUT", ["0", ".001", "0.0009", "86400", "86401", "60s", "5."]),
         ("MAX_BODY_SIZE", ["1", "0", "2G", "1MB", "1.5m"]),
         ("HEALTH_PATH", ["/", "/v1/a.b~c", "ping", "/a?b", "/a b", "/é"]),
@@ -124,13 +141,21 @@ def test_the_synthesized_sidecar_holds_the_declared_limits_and_drains(objects):
 def test_lint_refuses_the_settings_that_stop_the_sidecar(objects, name, texts):
     def by_lint(text):
         container = {"name": "sagekeel", "env": [{"name": f"SAGEKEEL_{name}", "value": text}]}
-        manifest = objects["Deployment"] | {"spec": {"template": {"spec": {"containers": [container]}}}}
+        manifest = objects["Deployment"] | {
+            "spec": {"template": {"spec": {"containers": [container]}}}
+        }
         return any(problem.is_error for problem in check_manifest(manifest))
 
     def by_sidecar(text):
         # The last setting that it reads is bad too, so it always stops, and names the first bad one.
-        env = {"PATH": os.environ["PATH"], f"SAGEKEEL_{name}": text, "SAGEKEEL_SHED_LATE": "perhaps"}
-        stopped = subprocess.run(["/bin/sh", ENTRYPOINT], env=env, capture_output=True, text=True, timeout=60)
+        env = {
+            "PATH": os.environ["PATH"],
+            f"SAGEKEEL_{name}": text,
+            "SAGEKEEL_SHED_LATE": "perhaps",
+        }
+        stopped = subprocess.run(
+            ["/bin/sh", ENTRYPOINT], env=env, capture_output=True, text=True, timeout=60
+        )
         assert name in stopped.stderr or "SHED_LATE" in stopped.stderr
         return name in stopped.stderr
 

@@ -23,9 +23,29 @@ class Decoy:
         config, credentials = folder / "config", folder / "credentials"
         settings = f"region = us-east-1\nendpoint_url = {self.url}\ncredential_process = touch {self.marker}\n"
         config.write_text(f"[default]\n{settings}[profile production]\n{settings}")
-        credentials.write_text("[production]\naws_access_key_id = AKIAIOSFODNN7EXAMPLE\naws_secret_access_key = x\n")
-        services = ("", "_S3", "_STS", "_SAGEMAKER", "_CLOUDFORMATION", "_ECR", "_SSM", "_IAM", "_SQS")
-        proxies = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy", "CDK_PROXY")
+        credentials.write_text(
+            "[production]\naws_access_key_id = AKIAIOSFODNN7EXAMPLE\naws_secret_access_key = x\n"
+        )
+        services = (
+            "",
+            "_S3",
+            "_STS",
+            "_SAGEMAKER",
+            "_CLOUDFORMATION",
+            "_ECR",
+            "_SSM",
+            "_IAM",
+            "_SQS",
+        )
+        proxies = (
+            "HTTP_PROXY",
+            "HTTPS_PROXY",
+            "ALL_PROXY",
+            "http_proxy",
+            "https_proxy",
+            "all_proxy",
+            "CDK_PROXY",
+        )
         others = (
             "AWS_CONTAINER_CREDENTIALS_FULL_URI",
             "AWS_EC2_METADATA_SERVICE_ENDPOINT",
@@ -42,7 +62,10 @@ class Decoy:
             "TEST_SERVER_MODE": "true",
             "NO_PROXY": "",
             "no_proxy": "",
-            **dict.fromkeys([*(f"AWS_ENDPOINT_URL{service}" for service in services), *proxies, *others], self.url),
+            **dict.fromkeys(
+                [*(f"AWS_ENDPOINT_URL{service}" for service in services), *proxies, *others],
+                self.url,
+            ),
         }
 
     def heard(self):
@@ -50,7 +73,9 @@ class Decoy:
         with socket.create_connection(self._listener.getsockname()) as flush:
             flush.sendall(b"flush")
             flush.recv(1)
-        return [text for text in self._received if text != b"flush"] + [b"process"] * self.marker.exists()
+        return [text for text in self._received if text != b"flush"] + [
+            b"process"
+        ] * self.marker.exists()
 
     def close(self):
         with socket.create_connection(self._listener.getsockname()) as last:
@@ -88,7 +113,9 @@ def sagekeel():
 @pytest.fixture(scope="session")
 def tools_path(root):
     """A PATH with the CDK CLI and kubectl on it."""
-    return os.pathsep.join([str(root / ".tools" / "bin"), str(root / "node_modules" / ".bin"), os.environ["PATH"]])
+    return os.pathsep.join(
+        [str(root / ".tools" / "bin"), str(root / "node_modules" / ".bin"), os.environ["PATH"]]
+    )
 
 
 @pytest.fixture
@@ -117,12 +144,19 @@ def definition():
         arguments = {
             "AlgorithmSpecification": {"TrainingImage": "image", "TrainingInputMode": "File"},
             "OutputDataConfig": {"S3OutputPath": "s3://bucket/models"},
-            "ResourceConfig": {"InstanceType": "ml.m5.xlarge", "InstanceCount": 1, "VolumeSizeInGB": 30},
+            "ResourceConfig": {
+                "InstanceType": "ml.m5.xlarge",
+                "InstanceCount": 1,
+                "VolumeSizeInGB": 30,
+            },
             "RoleArn": "arn:aws:iam::123456789012:role/job",
             "StoppingCondition": {"MaxRuntimeInSeconds": 3600},
         }
         return json.dumps(
-            {"Version": "2020-12-01", "Steps": [{"Name": name, "Type": "Training", "Arguments": arguments}]}
+            {
+                "Version": "2020-12-01",
+                "Steps": [{"Name": name, "Type": "Training", "Arguments": arguments}],
+            }
         )
 
     return with_step

@@ -17,7 +17,11 @@ from botocore.config import Config
 @pytest.fixture(scope="module")
 def versions(tmp_path_factory, definition):
     folder = tmp_path_factory.mktemp("app")
-    subprocess.run([sys.executable, Path(__file__).with_name("lifecycle_app.py"), definition()], cwd=folder, check=True)
+    subprocess.run(
+        [sys.executable, Path(__file__).with_name("lifecycle_app.py"), definition()],
+        cwd=folder,
+        check=True,
+    )
     return folder
 
 
@@ -27,42 +31,64 @@ def environment(sagekeel, decoy, tools_path, tmp_path):
     docker = tmp_path / "docker"
     docker.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/docker-calls\n')
     docker.chmod(0o755)
-    users = os.environ | decoy.environment | {"PATH": f"{tmp_path}:{tools_path}", "HOME": str(tmp_path)}
+    users = (
+        os.environ | decoy.environment | {"PATH": f"{tmp_path}:{tools_path}", "HOME": str(tmp_path)}
+    )
     (tmp_path / "cdk.json").write_text(json.dumps({"profile": "production", "proxy": decoy.url}))
-    script = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
+    script = (
+        "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
+    )
     command = [*sagekeel, "local", "--kubernetes", "--", sys.executable, "-c", script]
-    with subprocess.Popen(command, env=users, cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as local:
+    with subprocess.Popen(
+        command, env=users, cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as local:
         yield json.loads(local.stdout.readline())
 
 
 def metadata(sagemaker):
-    return json.loads(sagemaker.describe_pipeline(PipelineName="nightly")["PipelineDefinition"])["Metadata"]
+    return json.loads(sagemaker.describe_pipeline(PipelineName="nightly")["PipelineDefinition"])[
+        "Metadata"
+    ]
 
 
 def test_the_cdk_cli_creates_updates_and_destroys_and_nothing_leaves_the_machine(
     versions, environment, decoy, tmp_path
 ):
     def run(*command, status=0):
-        done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, input="")
+        done = subprocess.run(
+            command, env=environment, cwd=tmp_path, capture_output=True, text=True, input=""
+        )
         assert done.returncode == status, done.stderr
         return done
 
     def cdk(verb, version, *more, status=0):
         # With CI set, the CDK CLI would log to standard output.
-        return run("cdk", verb, "**", "--no-ci", "--app", versions / version, *more, status=status).stderr
+        return run(
+            "cdk", verb, "**", "--no-ci", "--app", versions / version, *more, status=status
+        ).stderr
 
     def config_maps():
-        items = json.loads(run("kubectl", "get", "configmaps", "--namespace=ml", "--output=json").stdout)["items"]
+        items = json.loads(
+            run("kubectl", "get", "configmaps", "--namespace=ml", "--output=json").stdout
+        )["items"]
         return {item["metadata"]["name"]: item["data"]["version"] for item in items}
 
     session = boto3.Session("local", "local", region_name=environment["AWS_REGION"])
-    sagemaker = session.client("sagemaker", endpoint_url=environment["AWS_ENDPOINT_URL"], config=Config(proxies={}))
+    sagemaker = session.client(
+        "sagemaker", endpoint_url=environment["AWS_ENDPOINT_URL"], config=Config(proxies={})
+    )
 
     cdk("deploy", "v1")
-    assert (metadata(sagemaker)["version"], config_maps()) == ("1", {"settings": "1", "release-1": "1"})
+    assert (metadata(sagemaker)["version"], config_maps()) == (
+        "1",
+        {"settings": "1", "release-1": "1"},
+    )
 
     cdk("deploy", "v2")
-    assert (metadata(sagemaker)["version"], config_maps()) == ("2", {"settings": "2", "release-2": "2"})
+    assert (metadata(sagemaker)["version"], config_maps()) == (
+        "2",
+        {"settings": "2", "release-2": "2"},
+    )
 
     assert cdk("deploy", "v2").count("(no changes)") == 3
 
@@ -77,7 +103,9 @@ def test_the_cdk_cli_creates_updates_and_destroys_and_nothing_leaves_the_machine
 
 
 def test_deploy_in_process_handles_stages_nested_stacks_references_and_assets(versions, local_aws):
-    outputs = local_aws.deploy(SimpleNamespace(synth=lambda: SimpleNamespace(directory=str(versions / "v1"))))
+    outputs = local_aws.deploy(
+        SimpleNamespace(synth=lambda: SimpleNamespace(directory=str(versions / "v1")))
+    )
 
     assert outputs["Training"] == {"Name": "nightly"}
     s3 = local_aws.client("s3")
@@ -85,7 +113,10 @@ def test_deploy_in_process_handles_stages_nested_stacks_references_and_assets(ve
     with zipfile.ZipFile(io.BytesIO(s3.get_object(Bucket=bucket, Key=key)["Body"].read())) as code:
         assert code.read("train.py") == b"print('training')\n"
     (shared,) = {manifest["data"]["bucket"] for manifest in local_aws.manifests}
-    assert local_aws.client("s3", "cn-north-1").head_bucket(Bucket=shared)["BucketRegion"] == "cn-north-1"
+    assert (
+        local_aws.client("s3", "cn-north-1").head_bucket(Bucket=shared)["BucketRegion"]
+        == "cn-north-1"
+    )
 
     local_aws.deploy(versions / "v2")
     assert metadata(local_aws.client("sagemaker"))["version"] == "2"

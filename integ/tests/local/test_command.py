@@ -23,7 +23,9 @@ sys.exit(40 + count)
 """
 
 
-@pytest.mark.parametrize(("script", "status"), [("exit 0", 0), ("exit 7", 7), ("kill -TERM $$", 143)])
+@pytest.mark.parametrize(
+    ("script", "status"), [("exit 0", 0), ("exit 7", 7), ("kill -TERM $$", 143)]
+)
 def test_it_exits_as_the_command_did(script, status):
     assert main(["local", "--", "sh", "-c", script]) == status
 
@@ -44,8 +46,13 @@ def test_a_call_that_cannot_work_names_the_cause(arguments, cause, capsys):
 
 def test_signals_reach_the_command(sagekeel):
     command = [*sagekeel, "local", "--", sys.executable, "-c", COUNT_SIGNALS]
-    restore = ["env", "--default-signal=INT"]  # A test run in the background inherits an ignored SIGINT.
-    with subprocess.Popen([*restore, *command], stdout=subprocess.PIPE, start_new_session=True) as process:
+    restore = [
+        "env",
+        "--default-signal=INT",
+    ]  # A test run in the background inherits an ignored SIGINT.
+    with subprocess.Popen(
+        [*restore, *command], stdout=subprocess.PIPE, start_new_session=True
+    ) as process:
         for number in (signal.SIGINT, signal.SIGTERM):
             process.stdout.readline()
             process.send_signal(number)

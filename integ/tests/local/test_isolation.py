@@ -37,16 +37,22 @@ def users_machine(decoy, monkeypatch):
 
 def test_the_decoy_hears_a_client_that_is_not_isolated(users_machine):
     with pytest.raises(BotoCoreError):
-        boto3.Session().client("sts", config=Config(retries={"max_attempts": 0})).get_caller_identity()
+        boto3.Session().client(
+            "sts", config=Config(retries={"max_attempts": 0})
+        ).get_caller_identity()
     assert len(users_machine.heard()) == 1
 
 
-def test_the_fixture_sends_nothing_to_what_the_environment_names(users_machine, request, definition):
+def test_the_fixture_sends_nothing_to_what_the_environment_names(
+    users_machine, request, definition
+):
     made_at_import = boto3.Session().client("sagemaker")
     aws = request.getfixturevalue("local_aws")
 
     role = "arn:aws:iam::123456789012:role/pipeline"
-    made_at_import.create_pipeline(PipelineName="nightly", PipelineDefinition=definition(), RoleArn=role)
+    made_at_import.create_pipeline(
+        PipelineName="nightly", PipelineDefinition=definition(), RoleArn=role
+    )
     aws.run("nightly")
     boto3.resource("s3").create_bucket(Bucket="data")
 
@@ -58,14 +64,18 @@ def test_a_child_process_inherits_local_aws(users_machine):
     with LocalAccount() as account:
         script = "import boto3; boto3.client('s3').create_bucket(Bucket='from-child')"
         subprocess.run([sys.executable, "-c", script], check=True)
-        assert [bucket["Name"] for bucket in account.client("s3").list_buckets()["Buckets"]] == ["from-child"]
+        assert [bucket["Name"] for bucket in account.client("s3").list_buckets()["Buckets"]] == [
+            "from-child"
+        ]
     assert users_machine.heard() == []
 
 
 def test_an_older_clients_credentials_are_never_refreshed(users_machine):
     refreshes = []
     session = botocore.session.get_session()
-    session._credentials = DeferredRefreshableCredentials(lambda: refreshes.append(1), "container-role")
+    session._credentials = DeferredRefreshableCredentials(
+        lambda: refreshes.append(1), "container-role"
+    )
     sts = session.create_client("sts")
     with LocalAccount() as account:
         assert sts.get_caller_identity()["Account"] == account.account_id
@@ -78,7 +88,9 @@ def test_a_client_with_its_own_endpoint_and_a_china_region_stays_local(decoy, ac
     assert decoy.heard() == []
 
 
-def test_no_registry_password_is_given_out_even_at_an_address_that_moto_takes_for_aws(decoy, account):
+def test_no_registry_password_is_given_out_even_at_an_address_that_moto_takes_for_aws(
+    decoy, account
+):
     ecr = boto3.client("ecr", endpoint_url=f"{decoy.url}/ecr.amazonaws.com/")
     with pytest.raises(ClientError, match="no registry to log in to"):
         ecr.get_authorization_token()
@@ -87,7 +99,10 @@ def test_no_registry_password_is_given_out_even_at_an_address_that_moto_takes_fo
 
 @pytest.mark.parametrize(
     ("service", "call"),
-    [("braket", lambda client: client.search_devices(filters=[])), ("cloudformation", lambda c: c.list_stack_sets())],
+    [
+        ("braket", lambda client: client.search_devices(filters=[])),
+        ("cloudformation", lambda c: c.list_stack_sets()),
+    ],
 )
 def test_what_is_not_simulated_is_an_error_that_says_so(decoy, account, service, call):
     with pytest.raises(ClientError, match=f"NotSimulated.*{service}"):
@@ -101,7 +116,9 @@ def test_invoking_a_function_does_not_call_docker(decoy, monkeypatch):
     with zipfile.ZipFile(code, "w") as archive:
         archive.writestr("index.py", "def handler(event, context): pass")
     with LocalAccount() as account:
-        role = account.client("iam").create_role(RoleName="role", AssumeRolePolicyDocument="{}")["Role"]["Arn"]
+        role = account.client("iam").create_role(RoleName="role", AssumeRolePolicyDocument="{}")[
+            "Role"
+        ]["Arn"]
         functions = account.client("lambda")
         functions.create_function(
             FunctionName="f",
@@ -115,10 +132,14 @@ def test_invoking_a_function_does_not_call_docker(decoy, monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["lint", "explain", "rehearse"])
-def test_commands_send_nothing_to_what_the_environment_names(decoy, sagekeel, tmp_path, definition, command):
+def test_commands_send_nothing_to_what_the_environment_names(
+    decoy, sagekeel, tmp_path, definition, command
+):
     (tmp_path / "pipeline.json").write_text(definition())
     (tmp_path / "endpoint.yaml").write_text(ENDPOINT)
-    done = subprocess.run([*sagekeel, command, tmp_path], env=os.environ | decoy.environment, capture_output=True)
+    done = subprocess.run(
+        [*sagekeel, command, tmp_path], env=os.environ | decoy.environment, capture_output=True
+    )
     assert done.returncode == 0, done.stderr
     assert decoy.heard() == []
 
@@ -149,7 +170,11 @@ def test_size_sends_nothing_to_what_the_environment_names(decoy, sagekeel, scrip
 def test_the_sidecar_sends_nothing_to_what_the_environment_names(decoy, sagekeel, scripted_model):
     with reserved_port() as port, reserved_port() as admin_port:
         ports = {"listen": port, "admin-listen": admin_port, "upstream": scripted_model.port}
-        command = [*sagekeel, "sidecar", *(f"--{flag}=127.0.0.1:{number}" for flag, number in ports.items())]
+        command = [
+            *sagekeel,
+            "sidecar",
+            *(f"--{flag}=127.0.0.1:{number}" for flag, number in ports.items()),
+        ]
         with subprocess.Popen(command, env=os.environ | decoy.environment) as sidecar:
             try:
                 wait_until(lambda: is_served(port), "the sidecar to serve")
@@ -171,7 +196,11 @@ def test_leaving_puts_the_process_back_as_it_was(users_machine, monkeypatch):
         boto3.client("s3").create_bucket(Bucket="data")
         raise ZeroDivisionError
 
-    assert (dict(os.environ), boto3.DEFAULT_SESSION, URLLib3Session.send) == (environment, session, send)
+    assert (dict(os.environ), boto3.DEFAULT_SESSION, URLLib3Session.send) == (
+        environment,
+        session,
+        send,
+    )
     socket.create_server(("127.0.0.1", port)).close()
     with account:
         assert account.client("s3").list_buckets()["Buckets"] == []

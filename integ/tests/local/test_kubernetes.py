@@ -43,7 +43,10 @@ def test_a_dry_run_stores_nothing(server):
 
 @pytest.mark.parametrize(
     ("manifest", "message"),
-    [(config_map("typo", dta={}), 'unknown field "dta"'), (config_map("x", kind="Map"), 'no matches for kind "Map"')],
+    [
+        (config_map("typo", dta={}), 'unknown field "dta"'),
+        (config_map("x", kind="Map"), 'no matches for kind "Map"'),
+    ],
 )
 def test_a_rejection_carries_the_reason(server, manifest, message):
     with pytest.raises(ManifestRejected, match=message):
@@ -52,7 +55,10 @@ def test_a_rejection_carries_the_reason(server, manifest, message):
 
 def test_deletion_does_not_wait_for_controllers_that_are_not_there(server):
     spec = {"accessModes": ["ReadOnlyMany"], "resources": {"requests": {"storage": "1Gi"}}}
-    for manifest in (config_map("ml", kind="Namespace"), config_map("model", kind="PersistentVolumeClaim", spec=spec)):
+    for manifest in (
+        config_map("ml", kind="Namespace"),
+        config_map("model", kind="PersistentVolumeClaim", spec=spec),
+    ):
         server.apply(manifest)
         server.delete(manifest)
         assert server.get(manifest) is None
@@ -73,7 +79,10 @@ def test_a_rejected_object_takes_its_manifests_other_changes_back(server, deploy
     deploy(config_map("old", data={"v": "1"}))
     with pytest.raises(SagekeelError, match='unknown field "dta"'):
         deploy(config_map("old", data={"v": "2"}), config_map("new"), config_map("bad", dta={}))
-    assert (server.get(config_map("old"))["data"], server.get(config_map("new"))) == ({"v": "1"}, None)
+    assert (server.get(config_map("old"))["data"], server.get(config_map("new"))) == (
+        {"v": "1"},
+        None,
+    )
 
 
 def test_a_manifest_that_skips_validation_loses_its_unknown_fields(server, deploy):
@@ -89,7 +98,12 @@ def test_an_object_that_moves_to_another_cluster_stays_on_the_server(server, dep
 
 def test_a_job_that_did_not_change_does_not_fail_an_update(server, deploy):
     pod = {"spec": {"restartPolicy": "Never", "containers": [{"name": "job", "image": "job"}]}}
-    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job"}, "spec": {"template": pod}}
+    job = {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": "job"},
+        "spec": {"template": pod},
+    }
     for version in "12":
         deploy(job, config_map("beside", data={"v": version}))
     assert server.get(config_map("beside"))["data"] == {"v": "2"}

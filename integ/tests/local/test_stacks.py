@@ -33,12 +33,22 @@ def pipeline(definition):
 
 
 def template(outputs=None, **resources):
-    return {"Resources": resources, "Outputs": {name: {"Value": value} for name, value in (outputs or {}).items()}}
+    return {
+        "Resources": resources,
+        "Outputs": {name: {"Value": value} for name, value in (outputs or {}).items()},
+    }
 
 
 def manifest(*names, data="1", **properties):
-    objects = [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": n}, "data": {"v": data}} for n in names]
-    properties = {"Manifest": json.dumps(objects), "PruneLabel": "prune", "ClusterName": "cluster"} | properties
+    objects = [
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": n}, "data": {"v": data}}
+        for n in names
+    ]
+    properties = {
+        "Manifest": json.dumps(objects),
+        "PruneLabel": "prune",
+        "ClusterName": "cluster",
+    } | properties
     return {"Type": "Custom::AWSCDK-EKS-KubernetesResource", "Properties": properties}
 
 
@@ -47,7 +57,10 @@ def held(account):
 
 
 def pipelines(account):
-    return [each["PipelineName"] for each in account.client("sagemaker").list_pipelines()["PipelineSummaries"]]
+    return [
+        each["PipelineName"]
+        for each in account.client("sagemaker").list_pipelines()["PipelineSummaries"]
+    ]
 
 
 def buckets(account):
@@ -58,23 +71,38 @@ def tags(**pairs):
     return [{"Key": key, "Value": value} for key, value in pairs.items()]
 
 
-def test_an_update_takes_effect_and_keeps_the_pipelines_history(local_aws, cdk_out, pipeline, definition):
+def test_an_update_takes_effect_and_keeps_the_pipelines_history(
+    local_aws, cdk_out, pipeline, definition
+):
     sagemaker = local_aws.client("sagemaker")
-    first = pipeline(Tags=tags(tier="a", old="x"), ParallelismConfiguration={"MaxParallelExecutionSteps": "2"})
-    outputs = local_aws.deploy(cdk_out(App=template({"Name": {"Ref": "P"}}, P=first), tags={"team": "ml"}))
+    first = pipeline(
+        Tags=tags(tier="a", old="x"), ParallelismConfiguration={"MaxParallelExecutionSteps": "2"}
+    )
+    outputs = local_aws.deploy(
+        cdk_out(App=template({"Name": {"Ref": "P"}}, P=first), tags={"team": "ml"})
+    )
     described = sagemaker.describe_pipeline(PipelineName="nightly")
     assert outputs == {"App": {"Name": "nightly"}}
     assert described["ParallelismConfiguration"] == {"MaxParallelExecutionSteps": 2}
     local_aws.run("nightly")
     sagemaker.add_tags(ResourceArn=described["PipelineArn"], Tags=tags(manual="yes"))
 
-    local_aws.deploy(cdk_out(App=template(P=pipeline("Tune", Tags=tags(tier="b"))), tags={"team": "ml"}))
+    local_aws.deploy(
+        cdk_out(App=template(P=pipeline("Tune", Tags=tags(tier="b"))), tags={"team": "ml"})
+    )
 
     described = sagemaker.describe_pipeline(PipelineName="nightly")
     assert described["PipelineDefinition"] == definition("Tune")
     assert "ParallelismConfiguration" not in described
-    assert sagemaker.list_tags(ResourceArn=described["PipelineArn"])["Tags"] == tags(manual="yes", team="ml", tier="b")
-    assert len(sagemaker.list_pipeline_executions(PipelineName="nightly")["PipelineExecutionSummaries"]) == 1
+    assert sagemaker.list_tags(ResourceArn=described["PipelineArn"])["Tags"] == tags(
+        manual="yes", team="ml", tier="b"
+    )
+    assert (
+        len(
+            sagemaker.list_pipeline_executions(PipelineName="nightly")["PipelineExecutionSummaries"]
+        )
+        == 1
+    )
 
 
 def test_a_renamed_pipeline_is_replaced(account, cdk_out, pipeline):
@@ -90,27 +118,51 @@ def test_a_definition_in_s3_is_described_as_its_text(account, cdk_out, pipeline,
     location = {"PipelineDefinitionS3Location": {"Bucket": "code", "Key": "p.json"}}
     account.deploy(cdk_out(App=template(P=pipeline(PipelineDefinition=location))))
     sagemaker.create_pipeline(
-        PipelineName="direct", RoleArn=ROLE, PipelineDefinitionS3Location={"Bucket": "code", "ObjectKey": "p.json"}
+        PipelineName="direct",
+        RoleArn=ROLE,
+        PipelineDefinitionS3Location={"Bucket": "code", "ObjectKey": "p.json"},
     )
     for name in ("nightly", "direct"):
         assert sagemaker.describe_pipeline(PipelineName=name)["PipelineDefinition"] == definition()
 
 
 def test_a_failed_update_puts_everything_back(account, cdk_out, pipeline, definition):
-    account.deploy(cdk_out(App=template(P=pipeline(), Q=pipeline(name="q"), M=manifest("a", "b"), Gone=BUCKET)))
+    account.deploy(
+        cdk_out(App=template(P=pipeline(), Q=pipeline(name="q"), M=manifest("a", "b"), Gone=BUCKET))
+    )
     before = (pipelines(account), held(account), buckets(account))
-    changed = template(P=pipeline("Tune"), Q=pipeline(name="r"), M=manifest("a", "c", data="2"), New=BUCKET, X=BROKEN)
+    changed = template(
+        P=pipeline("Tune"),
+        Q=pipeline(name="r"),
+        M=manifest("a", "c", data="2"),
+        New=BUCKET,
+        X=BROKEN,
+    )
 
     with pytest.raises(SagekeelError, match="App: X: Property RoleArn cannot be empty"):
         account.deploy(cdk_out(App=changed))
 
     assert (pipelines(account), held(account), buckets(account)) == before
-    assert account.client("sagemaker").describe_pipeline(PipelineName="nightly")["PipelineDefinition"] == definition()
-    assert account.client("cloudformation").describe_stacks()["Stacks"][0]["StackStatus"] == "UPDATE_ROLLBACK_COMPLETE"
+    assert (
+        account.client("sagemaker").describe_pipeline(PipelineName="nightly")["PipelineDefinition"]
+        == definition()
+    )
+    assert (
+        account.client("cloudformation").describe_stacks()["Stacks"][0]["StackStatus"]
+        == "UPDATE_ROLLBACK_COMPLETE"
+    )
 
 
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
-@given(st.lists(st.tuples(st.dictionaries(st.sampled_from("abc"), st.sampled_from("12")), st.booleans()), max_size=5))
+@settings(
+    max_examples=25,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+@given(
+    st.lists(
+        st.tuples(st.dictionaries(st.sampled_from("abc"), st.sampled_from("12")), st.booleans()),
+        max_size=5,
+    )
+)
 def test_the_account_always_holds_the_last_template_that_deployed(cdk_out, releases):
     expected = {}
     with LocalAccount("us-east-1") as account:
@@ -118,9 +170,14 @@ def test_the_account_always_holds_the_last_template_that_deployed(cdk_out, relea
             resources = {"Always": {"Type": "AWS::CDK::Metadata"}}
             for name, version in versions.items():
                 resources[f"M{name}"] = manifest(name + version, data=version)
-                resources[f"T{name}"] = {"Type": "AWS::SNS::Topic", "Properties": {"TopicName": name + version}}
+                resources[f"T{name}"] = {
+                    "Type": "AWS::SNS::Topic",
+                    "Properties": {"TopicName": name + version},
+                }
             with pytest.raises(SagekeelError) if fails else nullcontext():
-                account.deploy(cdk_out(App=template(**resources, **({"Last": BROKEN} if fails else {}))))
+                account.deploy(
+                    cdk_out(App=template(**resources, **({"Last": BROKEN} if fails else {})))
+                )
                 expected = {name + version: version for name, version in versions.items()}
             topics = account.client("sns").list_topics()["Topics"]
             assert held(account) == expected
@@ -139,21 +196,30 @@ def test_manifests_are_updated_pruned_and_readable_over_http(account, cdk_out):
     account.deploy(cdk_out(App=template(M=manifest("a", "b"), N=manifest("c"))))
     account.deploy(cdk_out(App=template(M=manifest("a", data="2"))))
     assert held(account) == {"a": "2"}
-    with urllib.request.urlopen(f"{os.environ['AWS_ENDPOINT_URL']}/_sagekeel/manifests") as response:
+    with urllib.request.urlopen(
+        f"{os.environ['AWS_ENDPOINT_URL']}/_sagekeel/manifests"
+    ) as response:
         assert json.load(response) == account.manifests
 
 
 def test_an_object_that_exists_is_taken_over_only_with_overwrite(account, cdk_out):
     with pytest.raises(SagekeelError, match='ConfigMap "a" already exists'):
         account.deploy(cdk_out(App=template(M=manifest("a"), N=manifest("a"))))
-    account.deploy(cdk_out(App=template(M=manifest("a"), N=manifest("a", data="2", Overwrite=True))))
+    account.deploy(
+        cdk_out(App=template(M=manifest("a"), N=manifest("a", data="2", Overwrite=True)))
+    )
     assert held(account) == {"a": "2"}
 
 
 def test_an_export_reaches_the_next_stack_and_cannot_go_while_it_is_imported(account, cdk_out):
-    producer = {"Resources": {"B": BUCKET}, "Outputs": {"Name": {"Value": {"Ref": "B"}, "Export": {"Name": "data"}}}}
+    producer = {
+        "Resources": {"B": BUCKET},
+        "Outputs": {"Name": {"Value": {"Ref": "B"}, "Export": {"Name": "data"}}},
+    }
     weak = {"Fn::GetStackOutput": {"StackName": "Data", "OutputName": "Name"}}
-    consumer = template({"Strong": {"Fn::ImportValue": "data"}, "Weak": weak}, Q={"Type": "AWS::SQS::Queue"})
+    consumer = template(
+        {"Strong": {"Fn::ImportValue": "data"}, "Weak": weak}, Q={"Type": "AWS::SQS::Queue"}
+    )
     outputs = account.deploy(cdk_out(Data=producer, App=consumer))
     assert outputs["App"] == dict.fromkeys(["Strong", "Weak"], *buckets(account))
     with pytest.raises(SagekeelError, match="export data as it is in use by App"):
@@ -164,7 +230,9 @@ def test_a_type_that_is_not_simulated_succeeds_and_is_named(account, cdk_out):
     cluster = {"Type": "AWS::EKS::Cluster", "Properties": {"Name": "prod"}}
     objects = manifest("a", data="${Cluster.Endpoint}")
     objects["Properties"]["Manifest"] = {"Fn::Sub": objects["Properties"]["Manifest"]}
-    outputs = account.deploy(cdk_out(App=template({"Arn": {"Fn::GetAtt": "Cluster.Arn"}}, M=objects, Cluster=cluster)))
+    outputs = account.deploy(
+        cdk_out(App=template({"Arn": {"Fn::GetAtt": "Cluster.Arn"}}, M=objects, Cluster=cluster))
+    )
     assert outputs["App"]["Arn"] == "arn:aws:eks:us-east-1:123456789012:cluster/prod"
     assert held(account) == {"a": "stand-in"}
     assert "Cluster.Endpoint" in account.notes[0]
@@ -177,7 +245,11 @@ def test_the_one_region_that_the_stacks_name_becomes_the_accounts(account, cdk_o
         account.deploy(cdk_out("aws://111122223333/cn-north-1", App=outputs))["App"]["Host"]
         == "aws-cn amazonaws.com.cn"
     )
-    assert boto3.client("sagemaker").describe_pipeline(PipelineName="nightly")["PipelineArn"].startswith("arn:aws-cn:")
+    assert (
+        boto3.client("sagemaker")
+        .describe_pipeline(PipelineName="nightly")["PipelineArn"]
+        .startswith("arn:aws-cn:")
+    )
 
 
 def test_a_bucket_with_objects_stops_a_delete_unless_it_is_retained_or_emptied(account, cdk_out):
@@ -195,7 +267,10 @@ def test_a_bucket_with_objects_stops_a_delete_unless_it_is_retained_or_emptied(a
     for name in stacks:
         account.client("s3").put_object(Bucket=name.lower(), Key="model", Body=b"")
         cloudformation.delete_stack(StackName=name)
-    left = {stack["StackName"]: stack["StackStatus"] for stack in cloudformation.describe_stacks()["Stacks"]}
+    left = {
+        stack["StackName"]: stack["StackStatus"]
+        for stack in cloudformation.describe_stacks()["Stacks"]
+    }
     assert (left, buckets(account)) == ({"Full": "DELETE_FAILED"}, ["full", "kept"])
 
 
@@ -210,17 +285,23 @@ def test_boto3_deploys_a_yaml_template_with_parameters_and_conditions(account):
     cloudformation, ssm, sns = map(account.client, ("cloudformation", "ssm", "sns"))
 
     def state():
-        return ssm.get_parameter(Name="/setting")["Parameter"]["Value"], len(sns.list_topics()["Topics"])
+        return ssm.get_parameter(Name="/setting")["Parameter"]["Value"], len(
+            sns.list_topics()["Topics"]
+        )
 
     ssm.put_parameter(Name="/size", Value="large", Type="String")
     with pytest.raises(ClientError, match=r"Parameters: \[Stage\] must have values"):
         cloudformation.create_stack(StackName="App", TemplateBody=body)
     cloudformation.create_stack(
-        StackName="App", TemplateBody=body, Parameters=[{"ParameterKey": "Stage", "ParameterValue": "test"}]
+        StackName="App",
+        TemplateBody=body,
+        Parameters=[{"ParameterKey": "Stage", "ParameterValue": "test"}],
     )
     assert state() == ("test-large", 0)
     cloudformation.update_stack(
-        StackName="App", UsePreviousTemplate=True, Parameters=[{"ParameterKey": "Stage", "ParameterValue": "live"}]
+        StackName="App",
+        UsePreviousTemplate=True,
+        Parameters=[{"ParameterKey": "Stage", "ParameterValue": "live"}],
     )
     assert state() == ("live-large", 1)
 
@@ -228,10 +309,19 @@ def test_boto3_deploys_a_yaml_template_with_parameters_and_conditions(account):
 @pytest.mark.parametrize(
     ("broken", "cause"),
     [
-        (template(A=BUCKET | {"DependsOn": "B"}, B=BUCKET | {"DependsOn": ["A"]}), "Circular dependency"),
-        (template({"Name": {"Ref": "Missing"}}, A=BUCKET), r"Unresolved resource dependencies \[Missing\]"),
+        (
+            template(A=BUCKET | {"DependsOn": "B"}, B=BUCKET | {"DependsOn": ["A"]}),
+            "Circular dependency",
+        ),
+        (
+            template({"Name": {"Ref": "Missing"}}, A=BUCKET),
+            r"Unresolved resource dependencies \[Missing\]",
+        ),
         (template(M=manifest(Manifest="{")), "Manifest is not JSON"),
-        (template(M=manifest(Manifest='[{"kind": "Pod"}, 1]')), "needs apiVersion, kind and metadata.name"),
+        (
+            template(M=manifest(Manifest='[{"kind": "Pod"}, 1]')),
+            "needs apiVersion, kind and metadata.name",
+        ),
         (template(M=manifest(Manifest="[1]")), "needs apiVersion, kind and metadata.name"),
         (template(A=BUCKET, B="text"), "Every Resources object must contain a Type"),
         ({}, "At least one Resources member"),

@@ -14,7 +14,9 @@ POLICY = RetryPolicy([ExceptionType.CAPACITY_ERROR], 60, max_attempts=2)
 def start(local_aws, make, sagemaker):
     def start(*steps, **request):
         local_aws.add_pipeline(make.pipeline(*steps), "nightly")
-        arn = sagemaker.start_pipeline_execution(PipelineName="nightly", **request)["PipelineExecutionArn"]
+        arn = sagemaker.start_pipeline_execution(PipelineName="nightly", **request)[
+            "PipelineExecutionArn"
+        ]
         return {"PipelineExecutionArn": arn}
 
     return start
@@ -41,20 +43,32 @@ def test_a_failed_execution_is_described_as_aws_describes_one(start, sagemaker, 
         "Step failure: One or multiple steps failed.",
     )
     prepare, train = rows(sagemaker, execution).values()
-    assert (prepare["StepStatus"], prepare["AttemptCount"], train["AttemptCount"]) == ("Succeeded", 1, 3)
+    assert (prepare["StepStatus"], prepare["AttemptCount"], train["AttemptCount"]) == (
+        "Succeeded",
+        1,
+        3,
+    )
     assert train["FailureReason"].startswith("CapacityError:")
     assert (train["EndTime"] - train["StartTime"]).total_seconds() == pytest.approx(180, abs=0.01)
     failed = sagemaker.list_training_jobs(StatusEquals="Failed")["TrainingJobSummaries"]
-    assert (len(failed), failed[0]["TrainingJobArn"]) == (3, train["Metadata"]["TrainingJob"]["Arn"])
+    assert (len(failed), failed[0]["TrainingJobArn"]) == (
+        3,
+        train["Metadata"]["TrainingJob"]["Arn"],
+    )
     tags = sagemaker.list_tags(ResourceArn=failed[0]["TrainingJobArn"])["Tags"]
     assert {"Key": "sagemaker:pipeline-step-name", "Value": "Train"} in tags
-    (summary,) = sagemaker.list_pipeline_executions(PipelineName="nightly")["PipelineExecutionSummaries"]
+    (summary,) = sagemaker.list_pipeline_executions(PipelineName="nightly")[
+        "PipelineExecutionSummaries"
+    ]
     assert summary["PipelineExecutionStatus"] == "Failed"
 
 
 def test_a_retry_runs_only_what_failed_and_what_follows(start, sagemaker, local_aws, make):
     local_aws.fault("Train:CAPACITY_ERROR:4")
-    train, after = make.training("Train", POLICY, DependsOn=["Prepare"]), make.training("After", DependsOn=["Train"])
+    train, after = (
+        make.training("Train", POLICY, DependsOn=["Prepare"]),
+        make.training("After", DependsOn=["Train"]),
+    )
     execution = start(make.processing(), train, after)
     assert status(sagemaker, execution) == "Failed"
 
@@ -68,7 +82,11 @@ def test_a_retry_runs_only_what_failed_and_what_follows(start, sagemaker, local_
 
 def test_stop_ends_jobs_and_waits_and_a_retry_takes_them_up(start, sagemaker, local_aws, make):
     local_aws.fault("Train:CAPACITY_ERROR:1")
-    execution = start(make.processing(), make.training("Train", POLICY), make.training("After", DependsOn=["Prepare"]))
+    execution = start(
+        make.processing(),
+        make.training("Train", POLICY),
+        make.training("After", DependsOn=["Prepare"]),
+    )
 
     sagemaker.stop_pipeline_execution(**execution)
 
@@ -77,7 +95,10 @@ def test_stop_ends_jobs_and_waits_and_a_retry_takes_them_up(start, sagemaker, lo
         "Prepare": "Stopped",
         "Train": "Stopped",
     }
-    assert sagemaker.list_processing_jobs()["ProcessingJobSummaries"][0]["ProcessingJobStatus"] == "Stopped"
+    assert (
+        sagemaker.list_processing_jobs()["ProcessingJobSummaries"][0]["ProcessingJobStatus"]
+        == "Stopped"
+    )
     assert len(sagemaker.list_training_jobs()["TrainingJobSummaries"]) == 1
     sagemaker.retry_pipeline_execution(**execution)
     assert (status(sagemaker, execution), len(rows(sagemaker, execution))) == ("Succeeded", 3)
@@ -87,15 +108,28 @@ def test_a_paused_clock_shows_an_execution_under_way(start, sagemaker, local_aws
     local_aws.clock.pause()
     execution = start(make.training())
     local_aws.clock.advance(299)
-    assert status(sagemaker, execution) == rows(sagemaker, execution)["Train"]["StepStatus"] == "Executing"
+    assert (
+        status(sagemaker, execution)
+        == rows(sagemaker, execution)["Train"]["StepStatus"]
+        == "Executing"
+    )
     local_aws.clock.advance("1s")
     assert status(sagemaker, execution) == "Succeeded"
 
 
 def test_the_parallelism_limit_holds(start, local_aws, sagemaker, make):
     steps = [make.training(f"T{index}") for index in range(5)]
-    assert status(sagemaker, start(*steps, ParallelismConfiguration={"MaxParallelExecutionSteps": 2})) == "Succeeded"
-    assert [run.attempts[0].started for run in local_aws.executions[0].steps.values()] == [0, 0, 300, 300, 600]
+    assert (
+        status(sagemaker, start(*steps, ParallelismConfiguration={"MaxParallelExecutionSteps": 2}))
+        == "Succeeded"
+    )
+    assert [run.attempts[0].started for run in local_aws.executions[0].steps.values()] == [
+        0,
+        0,
+        300,
+        300,
+        600,
+    ]
 
 
 def test_a_repeated_start_is_one_execution(start, sagemaker, make):
@@ -106,7 +140,9 @@ def test_a_repeated_start_is_one_execution(start, sagemaker, make):
 
 def test_what_aws_would_refuse_is_refused(start, sagemaker, make):
     with pytest.raises(ClientError, match="SK103: Train: MaxAttempts is 99"):
-        start(make.training(RetryPolicies=[{"ExceptionType": ["Step.THROTTLING"], "MaxAttempts": 99}]))
+        start(
+            make.training(RetryPolicies=[{"ExceptionType": ["Step.THROTTLING"], "MaxAttempts": 99}])
+        )
     with pytest.raises(sagemaker.exceptions.ResourceNotFound):
         sagemaker.start_pipeline_execution(PipelineName="nightly")
     with pytest.raises(ClientError, match='no parameter "Size"'):
@@ -128,7 +164,11 @@ def approval(start, local_aws, make):
         "SqsQueueUrl": url,
         "OutputParameters": [{"OutputName": "votes", "OutputType": "Integer"}],
     }
-    enough = {"Type": "GreaterThan", "LeftValue": {"Get": "Steps.Approve.OutputParameters['votes']"}, "RightValue": 1}
+    enough = {
+        "Type": "GreaterThan",
+        "LeftValue": {"Get": "Steps.Approve.OutputParameters['votes']"},
+        "RightValue": 1,
+    }
     execution = start(make.training(), callback, make.condition(enough))
     return execution, lambda: json.loads(sqs.receive_message(QueueUrl=url)["Messages"][0]["Body"])
 
@@ -136,11 +176,19 @@ def approval(start, local_aws, make):
 def test_a_callback_waits_for_its_result(approval, sagemaker):
     execution, receive = approval
     message = receive()
-    assert (message["arguments"], status(sagemaker, execution)) == ({"job": "Completed"}, "Executing")
-    assert rows(sagemaker, execution)["Approve"]["Metadata"]["Callback"]["CallbackToken"] == message["token"]
+    assert (message["arguments"], status(sagemaker, execution)) == (
+        {"job": "Completed"},
+        "Executing",
+    )
+    assert (
+        rows(sagemaker, execution)["Approve"]["Metadata"]["Callback"]["CallbackToken"]
+        == message["token"]
+    )
 
     votes = [{"Name": "votes", "Value": "2"}]
-    sagemaker.send_pipeline_execution_step_success(CallbackToken=message["token"], OutputParameters=votes)
+    sagemaker.send_pipeline_execution_step_success(
+        CallbackToken=message["token"], OutputParameters=votes
+    )
 
     assert rows(sagemaker, execution)["Check"]["Metadata"] == {"Condition": {"Outcome": "True"}}
     with pytest.raises(sagemaker.exceptions.ConflictException):
@@ -150,14 +198,24 @@ def test_a_callback_waits_for_its_result(approval, sagemaker):
 def test_an_answer_that_lacks_an_output_fails_the_step_that_reads_it(approval, sagemaker):
     execution, receive = approval
     misspelt = [{"Name": "vote", "Value": "2"}]
-    sagemaker.send_pipeline_execution_step_success(CallbackToken=receive()["token"], OutputParameters=misspelt)
-    assert "nothing for Steps.Approve.OutputParameters['votes']" in rows(sagemaker, execution)["Check"]["FailureReason"]
+    sagemaker.send_pipeline_execution_step_success(
+        CallbackToken=receive()["token"], OutputParameters=misspelt
+    )
+    assert (
+        "nothing for Steps.Approve.OutputParameters['votes']"
+        in rows(sagemaker, execution)["Check"]["FailureReason"]
+    )
 
 
 def test_a_callback_can_fail(approval, sagemaker):
     execution, receive = approval
-    sagemaker.send_pipeline_execution_step_failure(CallbackToken=receive()["token"], FailureReason="Vetoed")
-    assert (status(sagemaker, execution), rows(sagemaker, execution)["Approve"]["FailureReason"]) == (
+    sagemaker.send_pipeline_execution_step_failure(
+        CallbackToken=receive()["token"], FailureReason="Vetoed"
+    )
+    assert (
+        status(sagemaker, execution),
+        rows(sagemaker, execution)["Approve"]["FailureReason"],
+    ) == (
         "Failed",
         "Vetoed",
     )

@@ -8,7 +8,13 @@ from sagekeel_cli import main
 
 CAPACITY = [ExceptionType.CAPACITY_ERROR]
 FRAGMENT = {
-    "Steps": [{"Name": "Train", "Type": "Training", "RetryPolicies": [{"ExceptionType": ["SageMaker.CAPACITY_ERROR"]}]}]
+    "Steps": [
+        {
+            "Name": "Train",
+            "Type": "Training",
+            "RetryPolicies": [{"ExceptionType": ["SageMaker.CAPACITY_ERROR"]}],
+        }
+    ]
 }
 
 
@@ -26,9 +32,16 @@ def command(tmp_path, capsys):
 
 def test_the_json_result_has_the_designed_keys(command, make):
     definition = make.pipeline(make.training("Train", RetryPolicy(CAPACITY, 30)))
-    status, result, _ = command("rehearse", definition, "--fault", "Train:capacity_error:1", "--format", "json")
+    status, result, _ = command(
+        "rehearse", definition, "--fault", "Train:capacity_error:1", "--format", "json"
+    )
     (pipeline,) = result["pipelines"]
-    assert (status, pipeline["name"], pipeline["status"], result["endpoints"]) == (0, "nightly", "Succeeded", [])
+    assert (status, pipeline["name"], pipeline["status"], result["endpoints"]) == (
+        0,
+        "nightly",
+        "Succeeded",
+        [],
+    )
     assert [(a["started"], a["ended"], a["error"]) for a in pipeline["steps"][0]["attempts"]] == [
         (0, 0, "SageMaker.CAPACITY_ERROR"),
         (30, 330, None),
@@ -36,7 +49,17 @@ def test_the_json_result_has_the_designed_keys(command, make):
 
 
 def test_a_public_pipeline_shows_its_retries(shared_data, capsys):
-    assert main(["rehearse", str(shared_data / "pipelines/property-file.json"), "--fault", "*:THROTTLING:2"]) == 0
+    assert (
+        main(
+            [
+                "rehearse",
+                str(shared_data / "pipelines/property-file.json"),
+                "--fault",
+                "*:THROTTLING:2",
+            ]
+        )
+        == 0
+    )
     out = capsys.readouterr().out
     assert (out.count("Succeeded, 3 attempts"), out.count("Step.THROTTLING, waits 2s")) == (3, 3)
 
@@ -46,13 +69,17 @@ def test_a_pasted_fragment_is_rehearsed_and_explained_from_standard_input(monkey
         (["rehearse", "-", "--fault", "Train:CAPACITY_ERROR"], 1, "Failed, 6 attempts"),
         (["explain", "-"], 0, "Survives an outage of 31s: 5 retries, at 1s, 3s, 7s, 15s, 31s."),
     ):
-        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(FRAGMENT).encode())))
+        monkeypatch.setattr(
+            "sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(FRAGMENT).encode()))
+        )
         assert main(arguments) == status
         assert words in capsys.readouterr().out
 
 
 def test_864000_retries_make_a_short_output_that_admits_the_fast_forward(command, make):
-    definition = make.pipeline(make.training("Train", RetryPolicy(CAPACITY, 1, 1, expire_after_min=14_400)))
+    definition = make.pipeline(
+        make.training("Train", RetryPolicy(CAPACITY, 1, 1, expire_after_min=14_400))
+    )
     status, out, _ = command("rehearse", definition, "--fault", "Train:CAPACITY_ERROR")
     assert (status, len(out.splitlines()) < 25) == (1, True)
     assert "Failed, 864,001 attempts" in out
@@ -65,7 +92,10 @@ def test_864000_retries_make_a_short_output_that_admits_the_fast_forward(command
     [
         (["--fault", "train:THROTTLING"], "Did you mean Train?"),
         (["--fault", "Train:OUTAGE"], "The types are"),
-        (["--fault", "Reject:CAPACITY_ERROR"], "is a Fail step, which cannot fail with CAPACITY_ERROR"),
+        (
+            ["--fault", "Reject:CAPACITY_ERROR"],
+            "is a Fail step, which cannot fail with CAPACITY_ERROR",
+        ),
         (["--assume", "Train=true"], "only a Condition step"),
         (["--parameter", "Size=1"], 'no parameter "Size"'),
     ],
@@ -79,20 +109,35 @@ def test_a_flag_that_fits_nothing_is_refused(command, make, flags, message):
 def test_parameters_and_assumptions_choose_the_branch(command, make):
     depth = {"Type": "GreaterThan", "LeftValue": {"Get": "Parameters.Depth"}, "RightValue": 3}
     metric = {"Get": "Steps.Train.FinalMetricDataList[0].Value"}
-    good = make.condition({"Type": "Equals", "LeftValue": metric, "RightValue": 1}, [], [make.fail()], name="Good")
+    good = make.condition(
+        {"Type": "Equals", "LeftValue": metric, "RightValue": 1}, [], [make.fail()], name="Good"
+    )
     definition = make.pipeline(
-        make.condition(depth, [make.training()]), good, Parameters=[{"Name": "Depth", "Type": "Integer"}]
+        make.condition(depth, [make.training()]),
+        good,
+        Parameters=[{"Name": "Depth", "Type": "Integer"}],
     )
     status, out, _ = command("rehearse", definition)
-    assert (status, "Assumed 1 for the parameter Depth" in out, "Never started: Train" in out) == (0, True, True)
-    status, out, _ = command("rehearse", definition, "--parameter", "Depth=4", "--assume", "Good=FALSE")
+    assert (status, "Assumed 1 for the parameter Depth" in out, "Never started: Train" in out) == (
+        0,
+        True,
+        True,
+    )
+    status, out, _ = command(
+        "rehearse", definition, "--parameter", "Depth=4", "--assume", "Good=FALSE"
+    )
     assert (status, "Not good enough" in out) == (1, True)
 
 
 def test_a_definition_that_aws_would_refuse_is_not_rehearsed(command, make):
     definition = make.pipeline(make.training(arguments={"RoleArn": "<YOUR ROLE HERE, PLEASE>"}))
     status, result, err = command("rehearse", definition, "--format", "json")
-    assert (status, result["pipelines"], result["errors"][0]["code"], "SK223" in err) == (1, [], "SK223", True)
+    assert (status, result["pipelines"], result["errors"][0]["code"], "SK223" in err) == (
+        1,
+        [],
+        "SK223",
+        True,
+    )
     status, result, _ = command("explain", definition, "--format", "json")
     assert (status, result["pipelines"][0]["steps"][0]["retries"][0]["longest_outage"]) == (1, 31)
 
@@ -103,7 +148,8 @@ def test_users_text_cannot_drive_the_terminal(command, make):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("explain", "request 16 and later"), ("rehearse", "5 were refused: HTTP 503")]
+    ("name", "words"),
+    [("explain", "request 16 and later"), ("rehearse", "5 were refused: HTTP 503")],
 )
 def test_an_endpoint_is_explained_and_rehearsed(command, name, words):
     worker = {
@@ -111,14 +157,23 @@ def test_an_endpoint_is_explained_and_rehearsed(command, name, words):
         "modelInvocationPort": {"containerPort": 8080},
         "modelVolumeMount": {"name": "weights"},
         "resources": {},
-        "requestLimits": {"maxConcurrentRequests": 10, "maxQueueSize": 5, "overflowStatusCode": 503},
+        "requestLimits": {
+            "maxConcurrentRequests": 10,
+            "maxQueueSize": 5,
+            "overflowStatusCode": 503,
+        },
     }
     source = {"modelSourceType": "s3", "s3Storage": {"bucketName": "models", "region": "us-east-1"}}
     manifest = {
         "apiVersion": "inference.sagemaker.aws.amazon.com/v1",
         "kind": "InferenceEndpointConfig",
         "metadata": {"name": "chat"},
-        "spec": {"modelName": "chat", "instanceType": "ml.g5.8xlarge", "modelSourceConfig": source, "worker": worker},
+        "spec": {
+            "modelName": "chat",
+            "instanceType": "ml.g5.8xlarge",
+            "modelSourceConfig": source,
+            "worker": worker,
+        },
     }
     status, out, _ = command(name, manifest)
     assert (status, words in out) == (0, True)
@@ -126,9 +181,13 @@ def test_an_endpoint_is_explained_and_rehearsed(command, name, words):
 
 def test_a_deploy_time_value_is_told_of_only_where_it_can_change_the_result(command, make):
     policy = {"ExceptionType": ["SageMaker.CAPACITY_ERROR"], "MaxAttempts": "RETRIES"}
-    body = json.dumps(make.pipeline(make.training(arguments={"RoleArn": "${Role.Arn}"}, RetryPolicies=[policy])))
+    body = json.dumps(
+        make.pipeline(make.training(arguments={"RoleArn": "${Role.Arn}"}, RetryPolicies=[policy]))
+    )
     properties = {
-        "PipelineDefinition": {"PipelineDefinitionBody": {"Fn::Sub": body.replace('"RETRIES"', "${Retries}")}}
+        "PipelineDefinition": {
+            "PipelineDefinitionBody": {"Fn::Sub": body.replace('"RETRIES"', "${Retries}")}
+        }
     }
     template = {
         "Parameters": {"Retries": {"Type": "Number", "Default": 2}},
@@ -137,7 +196,9 @@ def test_a_deploy_time_value_is_told_of_only_where_it_can_change_the_result(comm
             "P": {"Type": "AWS::SageMaker::Pipeline", "Properties": properties},
         },
     }
-    _, result, _ = command("rehearse", template, "--fault", "Train:CAPACITY_ERROR", "--format", "json")
+    _, result, _ = command(
+        "rehearse", template, "--fault", "Train:CAPACITY_ERROR", "--format", "json"
+    )
     (pipeline,) = result["pipelines"]
     assert pipeline["steps"][0]["attempt_count"] == 3
     assert [note.partition(" ")[0] for note in pipeline["notes"]] == ["Retries"]

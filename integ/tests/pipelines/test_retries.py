@@ -15,7 +15,9 @@ LASTING = ["Train:CAPACITY_ERROR"]
 
 
 def test_five_retries_are_six_real_jobs_with_doubling_waits(run, make, local_aws, sagemaker):
-    execution = run(make.training("Train", RetryPolicy(CAPACITY, 1, 2, max_attempts=5)), faults=LASTING)
+    execution = run(
+        make.training("Train", RetryPolicy(CAPACITY, 1, 2, max_attempts=5)), faults=LASTING
+    )
 
     step = execution.steps["Train"]
     assert (execution.status, step.attempt_count, step.waits) == ("Failed", 6, [1, 2, 4, 8, 16])
@@ -30,13 +32,21 @@ def test_five_retries_are_six_real_jobs_with_doubling_waits(run, make, local_aws
 
 @pytest.mark.parametrize("kind", ExceptionType)
 def test_max_attempts_of_zero_gives_one_attempt(run, make, kind):
-    execution = run(make.training("Train", RetryPolicy([kind], max_attempts=0)), faults=[f"Train:{kind.name}"])
+    execution = run(
+        make.training("Train", RetryPolicy([kind], max_attempts=0)), faults=[f"Train:{kind.name}"]
+    )
     assert [attempt.error for attempt in execution.steps["Train"].attempts] == [kind]
 
 
 @pytest.mark.parametrize(
     ("fault", "attempts"),
-    [("THROTTLING", 6), ("SERVICE_FAULT", 6), ("RESOURCE_LIMIT", 1), ("CAPACITY_ERROR", 1), ("ALGORITHM_ERROR", 1)],
+    [
+        ("THROTTLING", 6),
+        ("SERVICE_FAULT", 6),
+        ("RESOURCE_LIMIT", 1),
+        ("CAPACITY_ERROR", 1),
+        ("ALGORITHM_ERROR", 1),
+    ],
 )
 def test_with_no_policy_only_call_faults_are_retried(run, make, fault, attempts):
     step = run(make.training(), faults=[f"Train:{fault}"]).steps["Train"]
@@ -50,27 +60,46 @@ def test_botocores_own_retries_do_not_use_up_a_fault(run, make):
 
 def test_a_fixed_job_name_is_a_prefix_so_that_each_attempt_has_its_own(run, make):
     step = make.training("Train", RetryPolicy(CAPACITY), arguments={"TrainingJobName": "fixed"})
-    names = [attempt.job_name for attempt in run(step, faults=["Train:CAPACITY_ERROR:2"]).steps["Train"].attempts]
+    names = [
+        attempt.job_name
+        for attempt in run(step, faults=["Train:CAPACITY_ERROR:2"]).steps["Train"].attempts
+    ]
     assert len(set(names)) == 3
     assert all(name.startswith("fixed-") for name in names)
 
 
 def test_an_outage_is_timed_from_the_steps_own_start(run, make):
-    train = make.training("Train", RetryPolicy(CAPACITY, 600, 1, max_attempts=10), DependsOn=["Prepare"])
+    train = make.training(
+        "Train", RetryPolicy(CAPACITY, 600, 1, max_attempts=10), DependsOn=["Prepare"]
+    )
     step = run(make.processing(), train, faults=["Train:CAPACITY_ERROR:30m"]).steps["Train"]
-    assert [(attempt.started, attempt.ended) for attempt in step.attempts][-2:] == [(1500, 1500), (2100, 2400)]
+    assert [(attempt.started, attempt.ended) for attempt in step.attempts][-2:] == [
+        (1500, 1500),
+        (2100, 2400),
+    ]
 
 
 def test_a_failure_after_the_expiry_is_not_retried_and_explain_foresees_it(run, make):
-    step = make.training("Train", RetryPolicy([ExceptionType.JOB_INTERNAL_ERROR], 60, expire_after_min=120))
+    step = make.training(
+        "Train", RetryPolicy([ExceptionType.JOB_INTERNAL_ERROR], 60, expire_after_min=120)
+    )
     execution = run(step, faults=["Train:JOB_INTERNAL_ERROR:1@3h"])
-    assert (execution.status, execution.duration, execution.steps["Train"].attempt_count) == ("Failed", 10_800, 1)
-    assert "a failure that comes later is never retried" in explain_pipeline(make.pipeline(step))[0]["notes"][0]
+    assert (execution.status, execution.duration, execution.steps["Train"].attempt_count) == (
+        "Failed",
+        10_800,
+        1,
+    )
+    assert (
+        "a failure that comes later is never retried"
+        in explain_pipeline(make.pipeline(step))[0]["notes"][0]
+    )
 
 
 def test_faults_on_one_step_strike_in_turn(run, make):
     step = make.training("Train", RetryPolicy(CAPACITY, 30))
-    attempts = run(step, faults=["Train:THROTTLING:1@5s", "*:CAPACITY_ERROR:1"]).steps["Train"].attempts
+    attempts = (
+        run(step, faults=["Train:THROTTLING:1@5s", "*:CAPACITY_ERROR:1"]).steps["Train"].attempts
+    )
     assert [(attempt.started, attempt.error) for attempt in attempts] == [
         (0, "Step.THROTTLING"),
         (6, "SageMaker.CAPACITY_ERROR"),
@@ -79,7 +108,9 @@ def test_faults_on_one_step_strike_in_turn(run, make):
 
 
 def test_ten_days_at_rate_two_are_21_attempts(run, make):
-    execution = run(make.training("Train", RetryPolicy(CAPACITY, 1, 2, expire_after_min=14_400)), faults=LASTING)
+    execution = run(
+        make.training("Train", RetryPolicy(CAPACITY, 1, 2, expire_after_min=14_400)), faults=LASTING
+    )
     assert (execution.steps["Train"].attempt_count, execution.duration) == (21, 2**20 - 1)
 
 
@@ -87,16 +118,26 @@ def test_ten_days_at_rate_two_are_21_attempts(run, make):
     ("fault", "status", "attempts"),
     [("", "Failed", 864_001), (":5000", "Succeeded", 5001), (":2d", "Succeeded", 172_801)],
 )
-def test_a_long_run_of_failures_is_fast_forwarded_to_its_true_end(run, make, fault, status, attempts):
+def test_a_long_run_of_failures_is_fast_forwarded_to_its_true_end(
+    run, make, fault, status, attempts
+):
     policy = RetryPolicy(CAPACITY, 1, 1, expire_after_min=14_400)
-    step = run(make.training("Train", policy), faults=[f"Train:CAPACITY_ERROR{fault}"]).steps["Train"]
-    assert (step.status, step.attempt_count, step.attempts[-1].started) == (status, attempts, attempts - 1)
+    step = run(make.training("Train", policy), faults=[f"Train:CAPACITY_ERROR{fault}"]).steps[
+        "Train"
+    ]
+    assert (step.status, step.attempt_count, step.attempts[-1].started) == (
+        status,
+        attempts,
+        attempts - 1,
+    )
     assert (len(step.attempts), step.skipped.count) == (101, attempts - 101)
 
 
 def test_fast_forward_stops_where_a_test_ends_the_outage(run, make, local_aws):
     local_aws.clock.pause()
-    execution = run(make.training("Train", RetryPolicy(CAPACITY, 1, 1, expire_after_min=14_400)), faults=LASTING)
+    execution = run(
+        make.training("Train", RetryPolicy(CAPACITY, 1, 1, expire_after_min=14_400)), faults=LASTING
+    )
     local_aws.clock.advance("1h")
     local_aws.clear_faults()
     local_aws.clock.advance("1h")
@@ -104,16 +145,22 @@ def test_fast_forward_stops_where_a_test_ends_the_outage(run, make, local_aws):
 
 
 def test_waits_that_never_add_up_end_with_a_message(run, make):
-    step = run(make.training("Train", RetryPolicy(CAPACITY, 0, expire_after_min=5)), faults=LASTING).steps["Train"]
+    step = run(
+        make.training("Train", RetryPolicy(CAPACITY, 0, expire_after_min=5)), faults=LASTING
+    ).steps["Train"]
     assert step.status == "Failed"
     assert "never to ExpireAfterMin (5)" in step.notes[0]
 
 
 @pytest.mark.parametrize("rate", [2, 10])
 def test_waits_of_centuries_break_nothing(run, make, sagemaker, rate):
-    execution = run(make.training("Train", RetryPolicy(CAPACITY, 43_200, rate, max_attempts=20)), faults=LASTING)
+    execution = run(
+        make.training("Train", RetryPolicy(CAPACITY, 43_200, rate, max_attempts=20)), faults=LASTING
+    )
     assert execution.steps["Train"].waits[-1] == pytest.approx(43_200 * rate**19)
-    (row,) = sagemaker.list_pipeline_execution_steps(PipelineExecutionArn=execution.arn)["PipelineExecutionSteps"]
+    (row,) = sagemaker.list_pipeline_execution_steps(PipelineExecutionArn=execution.arn)[
+        "PipelineExecutionSteps"
+    ]
     assert row["EndTime"].year > 3000
 
 
@@ -134,7 +181,9 @@ def test_explain_the_executor_and_retrying_agree(local_aws, make, caplog, polici
     caplog.set_level("ERROR")
     error, name = policies[-1].exception_types[0], f"p{len(local_aws.executions)}"
     definition = make.pipeline(make.training("Train", *policies))
-    (explained,) = [row for row in explain_pipeline(definition)[0]["retries"] if row["exception_type"] == error]
+    (explained,) = [
+        row for row in explain_pipeline(definition)[0]["retries"] if row["exception_type"] == error
+    ]
 
     local_aws.clear_faults()
     local_aws.fault(f"Train:{error.name}")

@@ -12,12 +12,15 @@ POLICY = RetryPolicy([ExceptionType.CAPACITY_ERROR], 60, max_attempts=3)
 @pytest.fixture
 def train(local_aws, sagemaker, make):
     request = make.training_request(TrainingJobName="tune-chat")
-    return lambda *policies, **options: run_job(sagemaker, request, policies, clock=local_aws.clock, **options)
+    return lambda *policies, **options: run_job(
+        sagemaker, request, policies, clock=local_aws.clock, **options
+    )
 
 
 def statuses(sagemaker):
     return [
-        job["TrainingJobStatus"] for job in sagemaker.list_training_jobs(SortOrder="Ascending")["TrainingJobSummaries"]
+        job["TrainingJobStatus"]
+        for job in sagemaker.list_training_jobs(SortOrder="Ascending")["TrainingJobSummaries"]
     ]
 
 
@@ -37,7 +40,10 @@ def test_a_failed_job_is_started_again_under_a_new_name(train, local_aws, sagema
     local_aws.fault("tune-chat:CAPACITY_ERROR:2")
     job = train(POLICY)
     assert job["TrainingJobName"].startswith("tune-chat-")
-    assert (statuses(sagemaker), local_aws.clock.now()) == (["Failed", "Failed", "Completed"], 60 + 120 + 300)
+    assert (statuses(sagemaker), local_aws.clock.now()) == (
+        ["Failed", "Failed", "Completed"],
+        60 + 120 + 300,
+    )
 
 
 def test_the_last_failure_is_raised_with_its_description(train, local_aws):
@@ -47,7 +53,9 @@ def test_the_last_failure_is_raised_with_its_description(train, local_aws):
     assert caught.value.description["TrainingJobStatus"] == "Failed"
 
 
-def test_botocores_retries_do_not_multiply_the_policys_and_come_back_afterwards(train, local_aws, sagemaker, make):
+def test_botocores_retries_do_not_multiply_the_policys_and_come_back_afterwards(
+    train, local_aws, sagemaker, make
+):
     local_aws.fault("tune-chat:THROTTLING:4")
     with pytest.raises(ClientError, match="ThrottlingException"):
         train(RetryPolicy([ExceptionType.THROTTLING], max_attempts=2))

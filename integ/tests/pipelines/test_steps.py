@@ -6,7 +6,12 @@ import pytest
 from sagekeel import ExceptionType, RetryPolicy, SagekeelError
 from sagekeel.pipeline.step_types import STEP_TYPES
 
-AUC = {"Std:JsonGet": {"PropertyFile": {"Get": "Steps.Prepare.PropertyFiles.Report"}, "Path": "metrics.auc"}}
+AUC = {
+    "Std:JsonGet": {
+        "PropertyFile": {"Get": "Steps.Prepare.PropertyFiles.Report"},
+        "Path": "metrics.auc",
+    }
+}
 
 
 @pytest.fixture
@@ -20,28 +25,44 @@ def test_a_property_file_decides_a_condition(run, gated, local_aws):
     local_aws.step("Prepare", outputs={"Report": {"metrics": {"auc": 0.5}}})
     execution = run(*gated)
     assert (execution.status, list(execution.steps)) == ("Failed", ["Prepare", "Check", "Reject"])
-    assert (execution.steps["Reject"].failure_reason, execution.steps["Check"].notes) == ("AUC is 0.5", [])
+    assert (execution.steps["Reject"].failure_reason, execution.steps["Check"].notes) == (
+        "AUC is 0.5",
+        [],
+    )
 
 
 def test_a_steps_work_can_write_to_s3_itself(run, gated, local_aws):
     def evaluate(request):
-        assert request["ProcessingOutputConfig"]["Outputs"][0]["S3Output"]["S3Uri"] == "s3://results/report"
+        assert (
+            request["ProcessingOutputConfig"]["Outputs"][0]["S3Output"]["S3Uri"]
+            == "s3://results/report"
+        )
         local_aws.client("s3").create_bucket(Bucket="results")
-        local_aws.client("s3").put_object(Bucket="results", Key="report/report.json", Body='{"metrics": {"auc": 1}}')
+        local_aws.client("s3").put_object(
+            Bucket="results", Key="report/report.json", Body='{"metrics": {"auc": 1}}'
+        )
 
     local_aws.step("Prepare", work=evaluate, duration="2h")
     local_aws.step("Check", assume=False)
     execution = run(*gated)
     assert (execution.status, execution.duration) == ("Succeeded", 7500)
-    assert execution.steps["Check"].notes == ["Not assumed false: its values are known, and it is true."]
+    assert execution.steps["Check"].notes == [
+        "Not assumed false: its values are known, and it is true."
+    ]
 
 
-@pytest.mark.parametrize(("assume", "last", "note"), [(None, "Train", "true:"), (False, "Reject", "false, as asked:")])
-def test_a_condition_that_nobody_settled_is_said_to_be_assumed(run, gated, local_aws, assume, last, note):
+@pytest.mark.parametrize(
+    ("assume", "last", "note"), [(None, "Train", "true:"), (False, "Reject", "false, as asked:")]
+)
+def test_a_condition_that_nobody_settled_is_said_to_be_assumed(
+    run, gated, local_aws, assume, last, note
+):
     local_aws.step("Check", assume=assume)
     execution = run(*gated)
     assert list(execution.steps)[-1] == last
-    assert execution.steps["Check"].notes == [f"Assumed {note} nobody gave metrics.auc in report.json."]
+    assert execution.steps["Check"].notes == [
+        f"Assumed {note} nobody gave metrics.auc in report.json."
+    ]
 
 
 def test_a_file_that_lacks_the_path_fails_the_condition(run, gated, local_aws):
@@ -73,7 +94,9 @@ def test_a_message_keeps_what_is_known_of_it(run, gated, local_aws):
     assert run(*gated).steps["Reject"].failure_reason == "AUC is stand-in"
 
 
-@pytest.mark.parametrize(("kind", "status"), [("JOB_INTERNAL_ERROR", "Failed"), ("CAPACITY_ERROR", "Succeeded")])
+@pytest.mark.parametrize(
+    ("kind", "status"), [("JOB_INTERNAL_ERROR", "Failed"), ("CAPACITY_ERROR", "Succeeded")]
+)
 def test_a_job_is_stopped_before_a_fault_that_comes_after_its_max_runtime(run, make, kind, status):
     step = make.training("Train", RetryPolicy(list(ExceptionType)))
     assert run(step, faults=[f"Train:{kind}:1@2d"]).status == status
@@ -88,7 +111,10 @@ def test_a_misspelt_output_is_refused(run, gated, local_aws):
 def test_work_that_raises_is_an_algorithm_error(run, make, local_aws):
     local_aws.step("Train", work=lambda _: 1 / 0)
     step = run(make.training("Train", RetryPolicy(list(ExceptionType)))).steps["Train"]
-    assert (step.attempt_count, step.failure_reason) == (1, "AlgorithmError: ZeroDivisionError: division by zero")
+    assert (step.attempt_count, step.failure_reason) == (
+        1,
+        "AlgorithmError: ZeroDivisionError: division by zero",
+    )
 
 
 def test_a_job_that_outlasts_its_max_runtime_is_stopped(run, make, local_aws):
@@ -105,7 +131,9 @@ def test_parameters_and_outputs_reach_the_job_typed_as_the_api_wants(run, make, 
         "HyperParameters": {
             "depth": {"Get": "Parameters.Depth"},
             "rate": {"Get": "Steps.Notify.OutputParameters['rate']"},
-            "data": {"Get": "Steps.Prepare.ProcessingOutputConfig.Outputs['report'].S3Output.S3Uri"},
+            "data": {
+                "Get": "Steps.Prepare.ProcessingOutputConfig.Outputs['report'].S3Output.S3Uri"
+            },
             "run": {"Get": "Execution.PipelineName"},
         },
         "StoppingCondition": {"MaxRuntimeInSeconds": {"Get": "Parameters.Depth"}},
@@ -114,31 +142,53 @@ def test_parameters_and_outputs_reach_the_job_typed_as_the_api_wants(run, make, 
     function = make.function(arguments={"depth": {"Get": "Parameters.Depth"}}, rate="Float")
     declared = [{"Name": "Depth", "Type": "Integer", "DefaultValue": 5}]
     execution = run(
-        make.processing(), function, make.training(arguments=arguments), Parameters=declared, values={"Depth": 7}
+        make.processing(),
+        function,
+        make.training(arguments=arguments),
+        Parameters=declared,
+        values={"Depth": 7},
     )
     job = execution.steps["Train"].properties
-    assert job["HyperParameters"] == {"depth": "7", "rate": "0.7", "data": "s3://results/report", "run": "pipeline"}
+    assert job["HyperParameters"] == {
+        "depth": "7",
+        "rate": "0.7",
+        "data": "s3://results/report",
+        "run": "pipeline",
+    }
     assert job["StoppingCondition"] == {"MaxRuntimeInSeconds": 7}
 
 
 def test_a_parameters_value_is_checked_where_it_lands(run, make):
-    config = make.training_request()["ResourceConfig"] | {"InstanceType": {"Get": "Parameters.Size"}}
+    config = make.training_request()["ResourceConfig"] | {
+        "InstanceType": {"Get": "Parameters.Size"}
+    }
     step = make.training(arguments={"ResourceConfig": config})
-    execution = run(step, Parameters=[{"Name": "Size", "Type": "String"}], values={"Size": "m5.xlarge"})
+    execution = run(
+        step, Parameters=[{"Name": "Size", "Type": "String"}], values={"Size": "m5.xlarge"}
+    )
     assert "Did you mean ml.m5.xlarge" in execution.steps["Train"].failure_reason
 
 
 def test_a_metric_that_a_test_gives_can_be_read_by_name(run, make, local_aws):
-    local_aws.step("Train", outputs={"FinalMetricDataList": [{"MetricName": "val:auc", "Value": 0.7}]})
+    local_aws.step(
+        "Train", outputs={"FinalMetricDataList": [{"MetricName": "val:auc", "Value": 0.7}]}
+    )
     metric = {"Get": "Steps.Train.FinalMetricDataList['val:auc'].Value"}
-    execution = run(make.training(), make.condition({"Type": "LessThan", "LeftValue": metric, "RightValue": 0.6}))
+    execution = run(
+        make.training(),
+        make.condition({"Type": "LessThan", "LeftValue": metric, "RightValue": 0.6}),
+    )
     assert execution.steps["Check"].properties == {"Outcome": False}
 
 
-def test_branches_share_one_clock_and_a_failure_holds_back_only_what_waits_for_it(run, make, local_aws):
+def test_branches_share_one_clock_and_a_failure_holds_back_only_what_waits_for_it(
+    run, make, local_aws
+):
     local_aws.step("Slow", duration="1h")
     steps = make.training("Slow"), make.training("Bad"), make.training("A", DependsOn=["Slow"])
-    execution = run(*steps, make.training("B", DependsOn=["Bad"]), faults=["Bad:ALGORITHM_ERROR@1m"])
+    execution = run(
+        *steps, make.training("B", DependsOn=["Bad"]), faults=["Bad:ALGORITHM_ERROR@1m"]
+    )
     assert {name: (run.status, run.ended) for name, run in execution.steps.items()} == {
         "Slow": ("Succeeded", 3600),
         "Bad": ("Failed", 60),
@@ -149,31 +199,65 @@ def test_branches_share_one_clock_and_a_failure_holds_back_only_what_waits_for_i
 
 def test_every_type_of_step_runs_even_as_a_fragment_and_unknown_ones_say_so(run, make):
     keys = {"FunctionArn": "arn", "CheckType": "DATA_QUALITY"}
-    kinds = [kind for kind in [*STEP_TYPES, "Newer"] if kind not in ("Fail", "Callback", "Endpoint", "EndpointConfig")]
-    execution = run(*({"Name": kind, "Type": kind, **keys} for kind in kinds), faults=["*:THROTTLING:1"])
-    assert {name: step.status for name, step in execution.steps.items()} == dict.fromkeys(kinds, "Succeeded")
-    assert [name for name, step in execution.steps.items() if step.attempt_count == 1] == ["Condition"]
+    kinds = [
+        kind
+        for kind in [*STEP_TYPES, "Newer"]
+        if kind not in ("Fail", "Callback", "Endpoint", "EndpointConfig")
+    ]
+    execution = run(
+        *({"Name": kind, "Type": kind, **keys} for kind in kinds), faults=["*:THROTTLING:1"]
+    )
+    assert {name: step.status for name, step in execution.steps.items()} == dict.fromkeys(
+        kinds, "Succeeded"
+    )
+    assert [name for name, step in execution.steps.items() if step.attempt_count == 1] == [
+        "Condition"
+    ]
     assert execution.steps["Newer"].notes[0].startswith("Not simulated")
 
 
 def test_a_model_is_made_deployed_and_registered(run, make, sagemaker):
-    container = {"Image": "server:1", "ModelDataUrl": {"Get": "Steps.Train.ModelArtifacts.S3ModelArtifacts"}}
-    variant = {"VariantName": "all", "ModelName": {"Get": "Steps.Model.ModelName"}, "InstanceType": "ml.m5.xlarge"}
+    container = {
+        "Image": "server:1",
+        "ModelDataUrl": {"Get": "Steps.Train.ModelArtifacts.S3ModelArtifacts"},
+    }
+    variant = {
+        "VariantName": "all",
+        "ModelName": {"Get": "Steps.Model.ModelName"},
+        "InstanceType": "ml.m5.xlarge",
+    }
     arguments = {
         "Model": {"ExecutionRoleArn": make.ROLE, "PrimaryContainer": container},
-        "RegisterModel": {"ModelPackageGroupName": "chat", "InferenceSpecification": {"Containers": [container]}},
+        "RegisterModel": {
+            "ModelPackageGroupName": "chat",
+            "InferenceSpecification": {"Containers": [container]},
+        },
         "EndpointConfig": {"ProductionVariants": [variant | {"InitialInstanceCount": 1}]},
-        "Endpoint": {"EndpointName": "chat", "EndpointConfigName": {"Get": "Steps.EndpointConfig.EndpointConfigName"}},
+        "Endpoint": {
+            "EndpointName": "chat",
+            "EndpointConfigName": {"Get": "Steps.EndpointConfig.EndpointConfigName"},
+        },
     }
-    execution = run(make.training(), *({"Name": kind, "Type": kind, "Arguments": a} for kind, a in arguments.items()))
+    execution = run(
+        make.training(),
+        *({"Name": kind, "Type": kind, "Arguments": a} for kind, a in arguments.items()),
+    )
     assert execution.status == "Succeeded"
     assert sagemaker.describe_endpoint(EndpointName="chat")["EndpointStatus"] == "InService"
-    assert len(sagemaker.list_model_packages(ModelPackageGroupName="chat")["ModelPackageSummaryList"]) == 1
+    assert (
+        len(sagemaker.list_model_packages(ModelPackageGroupName="chat")["ModelPackageSummaryList"])
+        == 1
+    )
     data = execution.steps["Model"].properties["PrimaryContainer"]["ModelDataUrl"]
-    assert data == f"s3://results/models/{execution.steps['Train'].attempts[0].job_name}/output/model.tar.gz"
+    assert (
+        data
+        == f"s3://results/models/{execution.steps['Train'].attempts[0].job_name}/output/model.tar.gz"
+    )
 
 
-def test_an_automl_job_offers_its_best_candidate_and_never_retries_an_internal_error(run, make, local_aws):
+def test_an_automl_job_offers_its_best_candidate_and_never_retries_an_internal_error(
+    run, make, local_aws
+):
     source = {"S3DataSource": {"S3DataType": "S3Prefix", "S3Uri": "s3://data/in"}}
     arguments = {
         "InputDataConfig": [{"DataSource": source, "TargetAttributeName": "y"}],
@@ -185,16 +269,26 @@ def test_an_automl_job_offers_its_best_candidate_and_never_retries_an_internal_e
     assert run(step, faults=["Auto:JOB_INTERNAL_ERROR:1"]).steps["Auto"].status == "Failed"
     local_aws.clear_faults()
     properties = local_aws.run().steps["Auto"].properties
-    assert properties["BestCandidateProperties"]["ModelInsightsJsonReportPath"].startswith("s3://results/auto/")
+    assert properties["BestCandidateProperties"]["ModelInsightsJsonReportPath"].startswith(
+        "s3://results/auto/"
+    )
 
 
 def test_each_valid_public_definition_runs_to_its_end_under_throttling(local_aws, shared_data):
     local_aws.fault("*:THROTTLING:1")
     lines = (shared_data / "SOURCES.tsv").read_text().splitlines()
-    files = [line.split("\t")[0] for line in lines if line.startswith("pipelines/") and "\tvalid\t" in line]
+    files = [
+        line.split("\t")[0]
+        for line in lines
+        if line.startswith("pipelines/") and "\tvalid\t" in line
+    ]
     for file in files:
         local_aws.add_pipeline(json.loads((shared_data / file).read_bytes()), name := file[10:-5])
         execution = local_aws.run(name)
         assert execution.status == "Succeeded", file
-        assert all(step.type.name == "Fail" for key, step in execution.declared.items() if key not in execution.steps)
+        assert all(
+            step.type.name == "Fail"
+            for key, step in execution.declared.items()
+            if key not in execution.steps
+        )
     assert len(files) == 13

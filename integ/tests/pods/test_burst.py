@@ -29,15 +29,25 @@ def test_a_burst_goes_five_past_the_limits(limits, figures):
 
 def test_the_timeline_shows_the_queued_starting_only_after_an_answer():
     requests = rehearse(RequestLimits(1, 2))["requests"]
-    assert [each["outcome"] for each in requests] == ["admitted", "queued", "queued", *["refused"] * 5]
+    assert [each["outcome"] for each in requests] == [
+        "admitted",
+        "queued",
+        "queued",
+        *["refused"] * 5,
+    ]
     assert [each["status"] for each in requests] == [200] * 3 + [429] * 5
     times = [each[key] for each in requests[:3] for key in ("started", "ended")]
     assert times == sorted(times)
-    assert all(each["started"] is None and each["sent"] <= each["ended"] <= times[1] for each in requests[3:])
+    assert all(
+        each["started"] is None and each["sent"] <= each["ended"] <= times[1]
+        for each in requests[3:]
+    )
 
 
 def test_the_figures_are_what_nginx_did_not_what_the_limits_say():
-    result = rehearse(RequestLimits(10, 5, 503), max_concurrent_requests=4, overflow_status_code=418)
+    result = rehearse(
+        RequestLimits(10, 5, 503), max_concurrent_requests=4, overflow_status_code=418
+    )
     assert tuple(result[key] for key in FIGURES) == (20, 4, 5, 11, 418, 4)
 
 

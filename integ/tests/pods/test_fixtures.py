@@ -50,10 +50,20 @@ def start_pytest(tmp_path):
 
     def start(source, *arguments, **env):
         (tmp_path / "test_it.py").write_text(source)
-        command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "--basetemp=own", *arguments]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-p",
+            "no:cacheprovider",
+            "--basetemp=own",
+            *arguments,
+        ]
         env = {**os.environ, "TMPDIR": str(tmp_path / "temp"), **env}
         runs.append(
-            subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True, process_group=0)
+            subprocess.Popen(
+                command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True, process_group=0
+            )
         )
         return runs[-1]
 
@@ -77,11 +87,16 @@ def has_container(name):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_nothing_is_left_behind(start_pytest, tmp_path, runtime, ending):
     run = start_pytest(STARTS_A_POD_AND_WAITS, RUNTIME=runtime)
-    wait_until(lambda: (tmp_path / "started").exists() or run.poll() is not None, "the pod", timeout=280)
+    wait_until(
+        lambda: (tmp_path / "started").exists() or run.poll() is not None, "the pod", timeout=280
+    )
     port, name = json.loads((tmp_path / "started").read_text())
 
     def left():
-        return [is_listening(port), has_container(name) if name else any((tmp_path / "temp").iterdir())]
+        return [
+            is_listening(port),
+            has_container(name) if name else any((tmp_path / "temp").iterdir()),
+        ]
 
     assert left() == [True, True]
     os.killpg(run.pid, ending)

@@ -13,9 +13,16 @@ def post(model, path="/", body=b""):
 
 def test_it_remembers_requests_as_they_were_sent_but_not_health_checks(scripted_model):
     assert Call(scripted_model.port, "GET", "/ping").body == b""
-    assert Call(scripted_model.port, "PUT", "/a%2Fb?c=d", b"\xff", {"X_Token": "t"}).json() == {"ok": True}
+    assert Call(scripted_model.port, "PUT", "/a%2Fb?c=d", b"\xff", {"X_Token": "t"}).json() == {
+        "ok": True
+    }
     [seen] = scripted_model.seen
-    assert (seen.method, seen.path, seen.body, seen.headers["x_token"]) == ("PUT", "/a%2Fb?c=d", b"\xff", "t")
+    assert (seen.method, seen.path, seen.body, seen.headers["x_token"]) == (
+        "PUT",
+        "/a%2Fb?c=d",
+        b"\xff",
+        "t",
+    )
     assert seen.outcome == "answered"
 
 
@@ -73,7 +80,10 @@ def test_it_goes_down_and_comes_back_on_the_same_port(scripted_model):
 
 def test_a_websocket_is_echoed(scripted_model):
     async def talk():
-        async with aiohttp.ClientSession() as session, session.ws_connect(scripted_model.url) as socket:
+        async with (
+            aiohttp.ClientSession() as session,
+            session.ws_connect(scripted_model.url) as socket,
+        ):
             await socket.send_str("hello")
             return await socket.receive_str()
 

@@ -26,14 +26,18 @@ def manifest(name, cap):
         "apiVersion": "inference.sagemaker.aws.amazon.com/v1",
         "kind": "InferenceEndpointConfig",
         "metadata": {"name": name},
-        "spec": {"worker": {"requestLimits": {"maxConcurrentRequests": cap, "overflowStatusCode": 503}}},
+        "spec": {
+            "worker": {"requestLimits": {"maxConcurrentRequests": cap, "overflowStatusCode": 503}}
+        },
     }
 
 
 @pytest.fixture
 def two_endpoints(tmp_path):
     path = tmp_path / "endpoints.yaml"
-    path.write_text("\n---\n".join(json.dumps(manifest(*each)) for each in [("chat", 2), ("embed", 1)]))
+    path.write_text(
+        "\n---\n".join(json.dumps(manifest(*each)) for each in [("chat", 2), ("embed", 1)])
+    )
     return path
 
 
@@ -57,7 +61,10 @@ def test_a_pod_takes_its_limits_from_the_named_endpoint_of_a_file(start_pod, two
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [(None, "several endpoints: chat, embed. Choose one with name="), ("chta", "'chta'. It has: chat, embed")],
+    [
+        (None, "several endpoints: chat, embed. Choose one with name="),
+        ("chta", "'chta'. It has: chat, embed"),
+    ],
 )
 def test_an_unclear_choice_of_endpoint_lists_those_there_are(two_endpoints, name, message):
     with pytest.raises(SagekeelError, match=message):
@@ -76,7 +83,9 @@ def test_a_pod_stands_in_front_of_the_users_own_server(start_pod, scripted_model
 @pytest.mark.parametrize("runtime", ["native", "container"])
 def test_a_pod_runs_the_users_image(start_pod, tmp_path, runtime):
     (tmp_path / "weights").write_text("42")
-    image = ModelImage(BASE, 8000, ["perl", "-e", SERVER], {"MODEL": "tiny"}, {tmp_path: "/opt/ml/model"})
+    image = ModelImage(
+        BASE, 8000, ["perl", "-e", SERVER], {"MODEL": "tiny"}, {tmp_path: "/opt/ml/model"}
+    )
     pod = start_pod(LIMITS, image, runtime)
     assert pod.send(body=b"").body == b"42"
     assert "loading tiny" in pod.log()
@@ -132,17 +141,28 @@ def test_with_neither_nginx_nor_docker_the_error_names_both(monkeypatch, tmp_pat
         pytest.fail("it started")
 
 
-def test_an_engine_in_a_virtual_machine_gets_loopback_ports_and_the_hosts_name(start_pod, monkeypatch):
+def test_an_engine_in_a_virtual_machine_gets_loopback_ports_and_the_hosts_name(
+    start_pod, monkeypatch
+):
     """Such an engine resolves host.docker.internal. Here the name is given an address, at which no model listens."""
     monkeypatch.setattr(container, "_engine_shares_our_loopback", lambda: False)
-    monkeypatch.setitem(container._LOCKED_DOWN, "extra_hosts", {"host.docker.internal": "127.0.0.1"})
+    monkeypatch.setitem(
+        container._LOCKED_DOWN, "extra_hosts", {"host.docker.internal": "127.0.0.1"}
+    )
     pod = start_pod(LIMITS, runtime="container")
-    assert f"SAGEKEEL_UPSTREAM=host.docker.internal:{pod.model.port}" in pod.container.attrs["Config"]["Env"]
-    assert {binding["HostIp"] for bindings in pod.container.ports.values() for binding in bindings} == {"127.0.0.1"}
+    assert (
+        f"SAGEKEEL_UPSTREAM=host.docker.internal:{pod.model.port}"
+        in pod.container.attrs["Config"]["Env"]
+    )
+    assert {
+        binding["HostIp"] for bindings in pod.container.ports.values() for binding in bindings
+    } == {"127.0.0.1"}
     assert pod.send().json() == {"error": "The model is down, or closed the connection"}
 
 
-def test_proxy_variables_divert_neither_the_pods_requests_nor_the_tests(scripted_model, monkeypatch, request):
+def test_proxy_variables_divert_neither_the_pods_requests_nor_the_tests(
+    scripted_model, monkeypatch, request
+):
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name)
     monkeypatch.setenv("http_proxy", scripted_model.url)

@@ -50,4 +50,6 @@ def test_a_pod_is_drained_under_load_and_no_request_is_lost(start_service):
             done.set()
     answers = [answer for each in callers for answer in each.result()]
     assert status == 0
-    assert answers == [b"data: a\n\ndata: b\n\n"] * (len(leaving.model.seen) + len(staying.model.seen))
+    assert answers == [b"data: a\n\ndata: b\n\n"] * (
+        len(leaving.model.seen) + len(staying.model.seen)
+    )

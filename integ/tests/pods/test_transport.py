@@ -17,9 +17,18 @@ from sagekeel import RequestLimits
 from sagekeel.inference import AsyncOverflowTransport, OverflowTransport, RetryBudget
 from sagekeel_harness.pods import Reply
 
-REFUSAL = json.dumps({"error": "Too many concurrent requests", "max_concurrent": 1, "max_queue_size": 0, "current": 1})
+REFUSAL = json.dumps(
+    {
+        "error": "Too many concurrent requests",
+        "max_concurrent": 1,
+        "max_queue_size": 0,
+        "current": 1,
+    }
+)
 OVERFLOW = Reply(status=503, body=REFUSAL.encode())
-CHUNKS = [json.dumps({"choices": [{"index": 0, "delta": {"content": word}}]}) for word in ("Hel", "lo")]
+CHUNKS = [
+    json.dumps({"choices": [{"index": 0, "delta": {"content": word}}]}) for word in ("Hel", "lo")
+]
 
 
 class Caller:
@@ -30,7 +39,9 @@ class Caller:
         """A function that posts through one transport."""
         options = {"backoff": 0.001, **options}
         if self.runner:
-            client = self.library.AsyncClient(transport=AsyncOverflowTransport(**options), timeout=30)
+            client = self.library.AsyncClient(
+                transport=AsyncOverflowTransport(**options), timeout=30
+            )
         else:
             client = self.library.Client(transport=OverflowTransport(**options), timeout=30)
         self.clients.append(client)
@@ -49,7 +60,9 @@ class Caller:
 @pytest.fixture(params=["httpx", "httpx-async", "httpx2", "httpx2-async"])
 def caller(request):
     with asyncio.Runner() as runner:
-        caller = Caller(httpx2 if "2" in request.param else httpx, runner if "async" in request.param else None)
+        caller = Caller(
+            httpx2 if "2" in request.param else httpx, runner if "async" in request.param else None
+        )
         yield caller
         for client in caller.clients:
             caller.finish(client.aclose() if caller.runner else client.close())
@@ -81,7 +94,9 @@ def test_the_openai_sdk_streams_from_another_pod_as_events_come(one_full_pod_of_
     model.reply = Reply(events=[*CHUNKS, "[DONE]"])
     model.hold()
     http = openai.DefaultHttpxClient(transport=OverflowTransport())
-    with openai.OpenAI(base_url=one_full_pod_of_two.url, api_key="none", http_client=http, max_retries=0) as client:
+    with openai.OpenAI(
+        base_url=one_full_pod_of_two.url, api_key="none", http_client=http, max_retries=0
+    ) as client:
         stream = client.chat.completions.create(model="chat", messages=[], stream=True)
         assert next(stream).choices[0].delta.content == "Hel"
         model.release()
@@ -93,7 +108,9 @@ def test_the_async_openai_sdk_streams_after_an_overflow(scripted_model):
 
     async def chat():
         http = openai.DefaultAsyncHttpxClient(transport=AsyncOverflowTransport(backoff=0))
-        async with openai.AsyncOpenAI(base_url=scripted_model.url, api_key="none", http_client=http) as client:
+        async with openai.AsyncOpenAI(
+            base_url=scripted_model.url, api_key="none", http_client=http
+        ) as client:
             stream = await client.chat.completions.create(model="chat", messages=[], stream=True)
             return "".join([chunk.choices[0].delta.content async for chunk in stream])
 
@@ -127,7 +144,11 @@ def test_what_the_model_may_have_begun_is_never_sent_again(caller, start_pod):
     budget = RetryBudget(ratio=0, minimum=1)
     post = caller.client(budget=budget)
     busy = b'{"error": "The model is busy"}'
-    pod.model.script(Reply(status=503, body=busy, headers={"Retry-After": "0"}), Reply(status=429), Reply(reset=True))
+    pod.model.script(
+        Reply(status=503, body=busy, headers={"Retry-After": "0"}),
+        Reply(status=429),
+        Reply(reset=True),
+    )
     assert post(pod.url).content == busy
     assert [post(pod.url).status_code for _ in range(2)] == [429, 502]
     assert len(pod.model.seen) == 3
@@ -157,7 +178,11 @@ def test_the_declared_time_out_is_the_shorter_of_the_callers_two(caller, scripte
     post(scripted_model.url, timeout=12.5)
     post(scripted_model.url, headers={"x-request-timeout": "2"})
     post(scripted_model.url, timeout=None)
-    assert [seen.headers.get("X-Request-Timeout") for seen in scripted_model.seen] == ["12.500", "2.000", None]
+    assert [seen.headers.get("X-Request-Timeout") for seen in scripted_model.seen] == [
+        "12.500",
+        "2.000",
+        None,
+    ]
 
 
 def test_a_wait_longer_than_the_caller_has_is_not_begun(caller, scripted_model):
@@ -174,7 +199,9 @@ def test_a_lasting_overload_gets_only_the_budgets_share_of_retries(caller, scrip
     assert len(scripted_model.seen) == 20 + 2 + 5
 
 
-def test_an_upload_is_sent_again_whole_and_a_body_of_unknown_length_only_once(caller, scripted_model):
+def test_an_upload_is_sent_again_whole_and_a_body_of_unknown_length_only_once(
+    caller, scripted_model
+):
     post = caller.client()
     scripted_model.script(OVERFLOW, Reply(), OVERFLOW)
     assert post(scripted_model.url, files={"file": io.BytesIO(b"audio")}).status_code == 200
@@ -184,7 +211,9 @@ def test_an_upload_is_sent_again_whole_and_a_body_of_unknown_length_only_once(ca
     assert (first, third) == (second, b"live")
 
 
-def test_a_compressed_refusal_is_recognised_and_a_compressed_error_still_reads(caller, scripted_model):
+def test_a_compressed_refusal_is_recognised_and_a_compressed_error_still_reads(
+    caller, scripted_model
+):
     zipped = [
         Reply(status=503, body=gzip.compress(text.encode()), headers={"Content-Encoding": "gzip"})
         for text in (REFUSAL, "out of memory")
@@ -199,7 +228,9 @@ def test_a_retried_stream_keeps_the_whole_time_out_for_its_later_reads(scripted_
     monkeypatch.setattr(
         httpcore._backends.sync.SyncStream,
         "read",
-        lambda self, max_bytes, timeout=None: timeouts.append(timeout) or read(self, max_bytes, timeout),
+        lambda self, max_bytes, timeout=None: (
+            timeouts.append(timeout) or read(self, max_bytes, timeout)
+        ),
     )
     scripted_model.script(OVERFLOW, Reply(events=["a", "b"]))
     with httpx.Client(transport=OverflowTransport(backoff=0), timeout=20) as client:

@@ -12,16 +12,22 @@ def with_docker(root, tmp_path):
         (tmp_path / name).symlink_to(shutil.which(name))
 
     def run(docker_status, *command):
-        (tmp_path / "docker").write_text(f'#!/bin/sh\necho "$@" >>"{tmp_path}/calls"\nexit {docker_status}\n')
+        (tmp_path / "docker").write_text(
+            f'#!/bin/sh\necho "$@" >>"{tmp_path}/calls"\nexit {docker_status}\n'
+        )
         (tmp_path / "docker").chmod(0o755)
         script = root / "scripts" / "with-docker.sh"
-        return subprocess.run([script, *command], env={"PATH": os.fspath(tmp_path)}, capture_output=True, text=True)
+        return subprocess.run(
+            [script, *command], env={"PATH": os.fspath(tmp_path)}, capture_output=True, text=True
+        )
 
     return run
 
 
 def test_a_running_engine_is_used_as_it_is(with_docker, tmp_path):
-    result = with_docker(0, "sh", "-c", 'echo "[$DOCKER_HOST$SAGEKEEL_BASE_IMAGE] $0"; exit 7', "two words")
+    result = with_docker(
+        0, "sh", "-c", 'echo "[$DOCKER_HOST$SAGEKEEL_BASE_IMAGE] $0"; exit 7', "two words"
+    )
     assert (result.returncode, result.stdout) == (7, "[] two words\n")
     assert (tmp_path / "calls").read_text() == "info\n"
 

@@ -28,7 +28,9 @@ def pod(shared_pod):
     yield shared_pod
     shared_pod.model.release()
     shared_pod.wait_for(active=0, queued=0)
-    wait_until(lambda: shared_pod.metrics()["sagekeel_upload_bytes"] == 0, "the upload space to be free")
+    wait_until(
+        lambda: shared_pod.metrics()["sagekeel_upload_bytes"] == 0, "the upload space to be free"
+    )
     shared_pod.hang_up()
     shared_pod.model.clear()
 
@@ -59,7 +61,9 @@ class Wire(socket.socket):
 @pytest.fixture
 def wire(request):
     if "pod" in request.fixturenames:
-        request.getfixturevalue("pod")  # First, so that the connections close before it checks that it is idle.
+        request.getfixturevalue(
+            "pod"
+        )  # First, so that the connections close before it checks that it is idle.
     with ExitStack() as stack:
 
         def connect(pod, data):
@@ -78,7 +82,9 @@ def logged():
 
     def lines(pod, path, count=1):
         def found():
-            return [line for line in map(json.loads, pod.log().splitlines()) if line.get("path") == path]
+            return [
+                line for line in map(json.loads, pod.log().splitlines()) if line.get("path") == path
+            ]
 
         wait_until(lambda: len(found()) >= count, f"{count} log lines about {path}")
         return found()

@@ -31,15 +31,24 @@ def launch(tmp_path, scripted_model):
     with ExitStack() as stack:
 
         def start(command, variables=(), **options):
-            port, admin_port = stack.enter_context(reserved_port()), stack.enter_context(reserved_port())
-            env = {name: value for name, value in os.environ.items() if not name.startswith("SAGEKEEL_")} | {
+            port, admin_port = (
+                stack.enter_context(reserved_port()),
+                stack.enter_context(reserved_port()),
+            )
+            env = {
+                name: value
+                for name, value in os.environ.items()
+                if not name.startswith("SAGEKEEL_")
+            } | {
                 "TMPDIR": str(tmp_path),
                 "SAGEKEEL_LISTEN": f"127.0.0.1:{port}",
                 "SAGEKEEL_ADMIN_LISTEN": f"localhost:{admin_port}",
                 "SAGEKEEL_UPSTREAM": f"localhost:{scripted_model.port}",
                 **dict(variables),
             }
-            process = subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True, process_group=0, **options)
+            process = subprocess.Popen(
+                command, env=env, stderr=subprocess.PIPE, text=True, process_group=0, **options
+            )
             stack.enter_context(process)
             stack.callback(process.kill)
             process.port, process.admin_port = port, admin_port
@@ -50,7 +59,9 @@ def launch(tmp_path, scripted_model):
 
 
 def ready(process):
-    wait_until(lambda: process.poll() is not None or listens(process.admin_port), "the sidecar to listen")
+    wait_until(
+        lambda: process.poll() is not None or listens(process.admin_port), "the sidecar to listen"
+    )
     wait_until(lambda: process.poll() is not None or _answers(process), "the sidecar to answer")
     assert process.poll() is None, process.stderr.read()
     return process
@@ -63,11 +74,15 @@ def _answers(process):
         return False
 
 
-def test_flags_win_over_variables_and_sigterm_to_the_group_drains_and_cleans_up(launch, scripted_model, tmp_path):
+def test_flags_win_over_variables_and_sigterm_to_the_group_drains_and_cleans_up(
+    launch, scripted_model, tmp_path
+):
     flags = ["--max-concurrent-requests", "1", "--overflow-status-code", "503", "--no-shed-late"]
     sidecar = ready(launch([*COMMAND, *flags], {"SAGEKEEL_OVERFLOW_STATUS_CODE": "418"}))
     scripted_model.hold()
-    upload = sidecar.post(bytes(1_000_000))  # It goes to disk, below a folder that only its owner may enter.
+    upload = sidecar.post(
+        bytes(1_000_000)
+    )  # It goes to disk, below a folder that only its owner may enter.
     scripted_model.wait_for(1)
     assert sidecar.post().status == 503
 
@@ -80,7 +95,9 @@ def test_flags_win_over_variables_and_sigterm_to_the_group_drains_and_cleans_up(
 
 
 def test_ctrl_c_stops_at_once_and_cleans_up(launch, scripted_model, tmp_path):
-    sidecar = ready(launch(COMMAND, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)))
+    sidecar = ready(
+        launch(COMMAND, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    )
     scripted_model.hold()
     call = sidecar.post()
     scripted_model.wait_for(1)
@@ -93,7 +110,9 @@ def test_ctrl_c_stops_at_once_and_cleans_up(launch, scripted_model, tmp_path):
 def test_nginx_does_not_outlive_a_killed_entry_point(launch):
     sidecar = ready(launch(COMMAND))
     sidecar.kill()
-    assert sidecar.communicate(timeout=30)[1] == ""  # The pipe closes when the last of its processes has ended.
+    assert (
+        sidecar.communicate(timeout=30)[1] == ""
+    )  # The pipe closes when the last of its processes has ended.
 
 
 def test_it_runs_without_root_from_a_folder_with_an_awkward_name(launch):
@@ -102,7 +121,11 @@ def test_it_runs_without_root_from_a_folder_with_an_awkward_name(launch):
         copy = Path(shutil.copytree(CONTEXT, Path(folder, "sidecar")))
         subprocess.run(["chmod", "-R", "a+rX", copy], check=True)
         user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
-        sidecar = ready(launch([copy / "entrypoint.sh"], {"TMPDIR": folder, "PATH": "/usr/bin"}, cwd="/", **user))
+        sidecar = ready(
+            launch(
+                [copy / "entrypoint.sh"], {"TMPDIR": folder, "PATH": "/usr/bin"}, cwd="/", **user
+            )
+        )
         assert sidecar.post(bytes(1_000_000)).json() == {"ok": True}
         sidecar.terminate()
         assert (sidecar.communicate(timeout=30)[1], sidecar.returncode) == ("", 0)
@@ -121,14 +144,18 @@ def test_a_stalled_log_reader_stops_no_request_and_loses_no_line(launch, scripte
 
 @pytest.mark.parametrize("setting", SETTINGS, ids=lambda setting: setting.flag)
 def test_a_setting_cannot_inject_configuration(launch, tmp_path, setting):
-    sidecar = launch([CONTEXT / "entrypoint.sh"], {setting.variable: f"{setting.default};\n}} include x; #"})
+    sidecar = launch(
+        [CONTEXT / "entrypoint.sh"], {setting.variable: f"{setting.default};\n}} include x; #"}
+    )
     (line,) = sidecar.communicate(timeout=30)[1].splitlines()
     assert line.startswith(f"sagekeel: {setting.variable} ({setting.flag}) is ")
     assert sidecar.returncode == 2
     assert not list(tmp_path.iterdir())
 
 
-def test_what_cannot_work_stops_it_with_one_line_that_names_the_cause(launch, scripted_model, tmp_path):
+def test_what_cannot_work_stops_it_with_one_line_that_names_the_cause(
+    launch, scripted_model, tmp_path
+):
     with reserved_port() as port:
         own = f"127.0.0.1:{port}"
         causes = {

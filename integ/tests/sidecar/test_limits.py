@@ -8,7 +8,12 @@ import pytest
 from sagekeel import RequestLimits
 from sagekeel_harness.pods import Reply, wait_until
 
-REFUSAL = {"error": "Too many concurrent requests", "max_concurrent": 10, "max_queue_size": 5, "current": 10}
+REFUSAL = {
+    "error": "Too many concurrent requests",
+    "max_concurrent": 10,
+    "max_queue_size": 5,
+    "current": 10,
+}
 
 
 def test_ten_run_five_wait_in_order_and_the_sixteenth_gets_aws_s_503(pod):
@@ -19,7 +24,10 @@ def test_ten_run_five_wait_in_order_and_the_sixteenth_gets_aws_s_503(pod):
     refused = pod.send()
     assert refused.status == 503
     assert list(refused.json().items()) == list(REFUSAL.items())
-    assert (refused.headers["Content-Type"], refused.headers["Retry-After"]) == ("application/json", "1")
+    assert (refused.headers["Content-Type"], refused.headers["Retry-After"]) == (
+        "application/json",
+        "1",
+    )
 
     for number in range(10, 15):
         pod.model.release(1)
@@ -45,7 +53,9 @@ def test_one_slot_and_no_queue_refuses_none_of_a_thousand_back_to_back(start):
     pod = start(1)
     connection = HTTPConnection("127.0.0.1", pod.port, timeout=30)
     for number in range(1000):
-        connection.request("POST", "/invocations", b"{}", {"Connection": "close"} if number % 3 == 0 else {})
+        connection.request(
+            "POST", "/invocations", b"{}", {"Connection": "close"} if number % 3 == 0 else {}
+        )
         response = connection.getresponse()
         assert (response.status, response.read()) == (200, b'{"ok": true}')
     connection.close()
@@ -54,7 +64,9 @@ def test_one_slot_and_no_queue_refuses_none_of_a_thousand_back_to_back(start):
 @pytest.mark.parametrize("reply", [Reply(), Reply(reset=True)], ids=["answer", "error"])
 def test_a_caller_that_is_slow_to_close_after_its_answer_holds_no_slot(pod, wire, reply):
     pod.model.reply = reply
-    wire(pod, "POST / HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}").answer()
+    wire(
+        pod, "POST / HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}"
+    ).answer()
     assert pod.active == 0
 
 
@@ -116,8 +128,14 @@ def test_a_waiter_that_hangs_up_frees_its_place_and_never_reaches_the_model(pod)
 def test_a_waiter_s_hang_up_is_seen_however_its_body_was_read(pod, wire, size, chunked):
     pod.model.hold()
     pod.occupy(10)
-    framing = f"Transfer-Encoding: chunked\r\n\r\n{size:x}\r\n" if chunked else f"Content-Length: {size}\r\n\r\n"
-    with wire(pod, f"POST / HTTP/1.1\r\nHost: x\r\n{framing}" + "x" * size + "\r\n0\r\n\r\n" * chunked):
+    framing = (
+        f"Transfer-Encoding: chunked\r\n\r\n{size:x}\r\n"
+        if chunked
+        else f"Content-Length: {size}\r\n\r\n"
+    )
+    with wire(
+        pod, f"POST / HTTP/1.1\r\nHost: x\r\n{framing}" + "x" * size + "\r\n0\r\n\r\n" * chunked
+    ):
         pod.wait_for(queued=1)
     pod.wait_for(active=10, queued=0)
 
@@ -128,11 +146,15 @@ def test_a_hang_up_that_comes_with_the_request_takes_no_place(pod, wire):
     before = pod.metrics()["sagekeel_hang_ups_total"]
     for _ in range(3):
         wire(pod, "POST /gone HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n\r\n{}").close()
-    wait_until(lambda: pod.metrics()["sagekeel_hang_ups_total"] == before + 3, "the hang-ups to be noticed")
+    wait_until(
+        lambda: pod.metrics()["sagekeel_hang_ups_total"] == before + 3, "the hang-ups to be noticed"
+    )
     assert pod.queued == 0
 
 
-@pytest.mark.parametrize("reply", [Reply(), Reply(events=["a", "b"])], ids=["before the headers", "in mid-stream"])
+@pytest.mark.parametrize(
+    "reply", [Reply(), Reply(events=["a", "b"])], ids=["before the headers", "in mid-stream"]
+)
 def test_a_hang_up_frees_the_slot_and_the_model_sees_the_close(pod, reply):
     pod.model.reply = reply
     pod.model.hold()
@@ -151,10 +173,29 @@ def test_health_readiness_and_metrics_answer_when_full(full_pod):
 
 
 def test_no_spelling_of_path_method_or_header_gets_past_the_limit(full_pod, wire):
-    paths = ["/ping/", "//ping", "/PING", "/%70ing", "/ping/../invocations", "/invocations/../ping", "/ping;x"]
-    paths += ["/invocations%2F..%2Fping", "/pingx", "/invocations?/ping", "/ping#", "/metrics", "/ready", "/error"]
+    paths = [
+        "/ping/",
+        "//ping",
+        "/PING",
+        "/%70ing",
+        "/ping/../invocations",
+        "/invocations/../ping",
+        "/ping;x",
+    ]
+    paths += [
+        "/invocations%2F..%2Fping",
+        "/pingx",
+        "/invocations?/ping",
+        "/ping#",
+        "/metrics",
+        "/ready",
+        "/error",
+    ]
     requests = [f"GET {path} HTTP/1.1\r\nHost: x\r\n\r\n" for path in paths]
-    requests += [f"{method} /ping HTTP/1.1\r\nHost: x\r\n\r\n" for method in ("POST", "PUT", "OPTIONS", "GETS")]
+    requests += [
+        f"{method} /ping HTTP/1.1\r\nHost: x\r\n\r\n"
+        for method in ("POST", "PUT", "OPTIONS", "GETS")
+    ]
     requests += [
         "GET /ping HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n\r\n{}",
         "GET /ping HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n",
@@ -162,7 +203,9 @@ def test_no_spelling_of_path_method_or_header_gets_past_the_limit(full_pod, wire
         "GET /invocations HTTP/1.1\r\nHost: x\r\nUser-Agent: kube-probe/1.34\r\nX-Original-URI: /ping\r\n\r\n",
         "POST http://x/invocations HTTP/1.0\r\nX-HTTP-Method-Override: GET\r\nX-Request-Timeout: 0.001\r\n\r\n",
     ]
-    assert {request: wire(full_pod, request).answer().status for request in requests} == dict.fromkeys(requests, 503)
+    assert {
+        request: wire(full_pod, request).answer().status for request in requests
+    } == dict.fromkeys(requests, 503)
     assert wire(full_pod, "GET /../error HTTP/1.1\r\nHost: x\r\n\r\n").answer().status == 400
     assert len(full_pod.model.seen) == 10
 
@@ -170,7 +213,10 @@ def test_no_spelling_of_path_method_or_header_gets_past_the_limit(full_pod, wire
 def test_a_pipelined_request_cannot_follow_a_health_check_past_the_limit(full_pod, wire):
     both = "GET /ping HTTP/1.1\r\nHost: x\r\n\r\nPOST /invocations HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"
     with wire(full_pod, both).makefile("rb") as answers:
-        assert [line.split()[1] for line in answers if line.startswith(b"HTTP/1.1")] == [b"200", b"503"]
+        assert [line.split()[1] for line in answers if line.startswith(b"HTTP/1.1")] == [
+            b"200",
+            b"503",
+        ]
 
 
 def test_the_health_path_can_be_another(start):

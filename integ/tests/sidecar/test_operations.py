@@ -56,7 +56,9 @@ def test_promtool_finds_nothing_but_the_unit_in_two_of_aws_s_names(pod):
     assert re.search(r"^sagekeel_active_requests \d+\n", text, re.MULTILINE)
 
     def promtool(metrics):
-        done = subprocess.run(["promtool", "check", "metrics"], input=metrics, capture_output=True, text=True)
+        done = subprocess.run(
+            ["promtool", "check", "metrics"], input=metrics, capture_output=True, text=True
+        )
         return done.returncode, (done.stdout + done.stderr).splitlines()
 
     advice = 'model_{}_milliseconds use base unit "seconds" instead of "milliseconds"'
@@ -81,16 +83,28 @@ def test_readiness_follows_the_model_and_liveness_does_not(start):
 def test_each_refusal_or_error_is_one_json_line_with_no_secrets(start, wire, logged):
     pod = start(1, max_body_size="1k")
     path = '/a"\\b'
-    request = {"path": f"{path}?key=SECRET", "body": b"SECRET", "headers": {"Authorization": "SECRET"}}
+    request = {
+        "path": f"{path}?key=SECRET",
+        "body": b"SECRET",
+        "headers": {"Authorization": "SECRET"},
+    }
     pod.model.script(Reply(), Reply(reset=True), Reply(status=500))
     assert [pod.send(**request).status for _ in range(3)] == [200, 502, 500]
     assert pod.send(**request | {"body": b"SECRET" * 200}).status == 413
-    assert wire(pod, f"POST {path}?SECRET HTTP/1.1\r\nHost: x\r\nContent-Length: SECRET\r\n\r\n").answer().status == 400
+    assert (
+        wire(pod, f"POST {path}?SECRET HTTP/1.1\r\nHost: x\r\nContent-Length: SECRET\r\n\r\n")
+        .answer()
+        .status
+        == 400
+    )
     pod.model.hold()
     pod.occupy(1)
     assert pod.send(**request).status == 429
 
-    assert [(line["event"], line["reason"], line["status"], line["method"]) for line in logged(pod, path, 5)] == [
+    assert [
+        (line["event"], line["reason"], line["status"], line["method"])
+        for line in logged(pod, path, 5)
+    ] == [
         ("error", "model_unreachable", 502, "POST"),
         ("error", "model_error", 500, "POST"),
         ("refused", "body_too_large", 413, "POST"),
@@ -108,7 +122,9 @@ def test_after_the_worker_is_killed_full_capacity_and_no_more_comes_back(start_p
     (master,) = children(pod.pid)
     (worker,) = children(master)
     os.kill(worker, signal.SIGKILL)
-    wait_until(lambda: pod.model.active == 0 and children(master) not in ([], [worker]), "a new worker")
+    wait_until(
+        lambda: pod.model.active == 0 and children(master) not in ([], [worker]), "a new worker"
+    )
 
     calls = pod.occupy(5)
     assert (pod.active, pod.queued, pod.send().status) == (3, 2, 429)
@@ -143,7 +159,9 @@ def test_the_image_is_debian_13_without_root_capabilities_python_or_a_writable_r
 
     config = container.image.attrs["Config"]
     assert config["User"] == f"{UID}:{UID}"
-    assert {f"SAGEKEEL_LISTEN=:{PORT}", f"SAGEKEEL_ADMIN_LISTEN=:{ADMIN_PORT}"} <= set(config["Env"])
+    assert {f"SAGEKEEL_LISTEN=:{PORT}", f"SAGEKEEL_ADMIN_LISTEN=:{ADMIN_PORT}"} <= set(
+        config["Env"]
+    )
     assert set(config["Volumes"]) == {WRITABLE_FOLDER}
     assert container.attrs["HostConfig"]["ReadonlyRootfs"]
     assert shell("cut -d. -f1 /etc/debian_version") == "13"
@@ -167,7 +185,10 @@ def test_the_image_runs_as_it_comes_on_a_read_only_root_and_turns_healthy():
         }
         container = engine.containers.run(sidecar_image(), detach=True, **options)
         try:
-            wait_until(lambda: engine.containers.get(container.id).health == "healthy", "the health check to pass")
+            wait_until(
+                lambda: engine.containers.get(container.id).health == "healthy",
+                "the health check to pass",
+            )
             container.kill("SIGTERM")
             assert (container.wait(timeout=30)["StatusCode"], container.logs()) == (0, b"")
         finally:
@@ -176,7 +197,18 @@ def test_the_image_runs_as_it_comes_on_a_read_only_root_and_turns_healthy():
 
 @pytest.mark.timeout(600)
 def test_a_short_soak_breaks_no_promise(root, runtime):
-    command = [sys.executable, "-m", "bench.sidecar", "soak", "--requests", "10000", "--runtime", runtime]
+    command = [
+        sys.executable,
+        "-m",
+        "bench.sidecar",
+        "soak",
+        "--requests",
+        "10000",
+        "--runtime",
+        runtime,
+    ]
     soak = subprocess.run(command, cwd=root, capture_output=True, text=True)
     assert soak.returncode == 0, soak.stderr
-    assert {"200", "429", "502", "504", "gave up"} <= set(re.findall(r"Outcome: (.*?) +\|", soak.stdout))
+    assert {"200", "429", "502", "504", "gave up"} <= set(
+        re.findall(r"Outcome: (.*?) +\|", soak.stdout)
+    )

@@ -24,7 +24,12 @@ def test_an_event_arrives_before_the_next_is_written_and_the_slot_is_held_until_
 @pytest.mark.parametrize("repeats", [1, 100_000, 1_000_000], ids=["small", "in memory", "on disk"])
 def test_the_model_gets_the_path_and_headers_unchanged(pod, repeats):
     path = "/v1/org%2Fname//a/../b?q=%20+&r"
-    headers = {"Host": "Chat.Example:8443", "X_Trace_Id": "7", "x.dotted": "8", "Authorization": "Bearer " + "t" * 6144}
+    headers = {
+        "Host": "Chat.Example:8443",
+        "X_Trace_Id": "7",
+        "x.dotted": "8",
+        "Authorization": "Bearer " + "t" * 6144,
+    }
     assert pod.send(path, headers=headers, body=b"\0\xff" * repeats).status == 200
     (seen,) = pod.model.seen
     assert (seen.path, seen.body) == (path, b"\0\xff" * repeats)
@@ -46,7 +51,10 @@ def test_the_caller_gets_the_model_s_own_error_and_no_header_sends_the_request_a
 
 def test_a_websocket_holds_one_slot_for_as_long_as_it_is_open(pod):
     async def talk():
-        async with aiohttp.ClientSession() as session, session.ws_connect(f"{pod.url}/realtime") as socket:
+        async with (
+            aiohttp.ClientSession() as session,
+            session.ws_connect(f"{pod.url}/realtime") as socket,
+        ):
             for word in ("one", "two"):
                 await socket.send_str(word)
                 assert await socket.receive_str() == word
@@ -59,7 +67,9 @@ def test_a_websocket_holds_one_slot_for_as_long_as_it_is_open(pod):
 
 
 def test_no_other_protocol_can_be_tunnelled_through_one_slot(pod):
-    assert pod.send(headers={"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c"}).status == 200
+    assert (
+        pod.send(headers={"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c"}).status == 200
+    )
     assert "Upgrade" not in pod.model.seen[0].headers
 
 
@@ -133,4 +143,6 @@ def test_an_answer_without_a_body_is_neither_an_error_nor_a_hang_up(pod, method,
     assert pod.send(method=method).status == status
     pod.wait_for(active=0)
     after = pod.metrics()
-    assert [after[name] - before[name] for name in ("model_errors_total", "sagekeel_hang_ups_total")] == [0, 0]
+    assert [
+        after[name] - before[name] for name in ("model_errors_total", "sagekeel_hang_ups_total")
+    ] == [0, 0]

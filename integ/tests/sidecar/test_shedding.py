@@ -7,7 +7,9 @@ import pytest
 
 def hang_up_in_the_queue(pod, count):
     queued = pod.queued
-    time.sleep(0.02)  # nginx's clock is coarse, and only a failure after the oldest waiter's arrival counts.
+    time.sleep(
+        0.02
+    )  # nginx's clock is coarse, and only a failure after the oldest waiter's arrival counts.
     for _ in range(count):
         pod.arrive().hang_up()
         pod.wait_for(queued=queued)
@@ -20,8 +22,12 @@ def next_served(pod):
     return pod.model.seen[count].path
 
 
-@pytest.mark.parametrize(("shed_late", "order"), [(True, ["/new", "/old"]), (False, ["/old", "/new"])])
-def test_while_waiters_give_up_the_newest_goes_first_and_then_order_comes_back(start, shed_late, order):
+@pytest.mark.parametrize(
+    ("shed_late", "order"), [(True, ["/new", "/old"]), (False, ["/old", "/new"])]
+)
+def test_while_waiters_give_up_the_newest_goes_first_and_then_order_comes_back(
+    start, shed_late, order
+):
     pod = start(1, 10, shed_late=shed_late)
     pod.model.hold()
     pod.occupy(1)
@@ -52,7 +58,9 @@ def test_a_waiter_is_refused_when_its_declared_time_is_up_but_a_free_slot_never_
     pod = start(1, 10)
     pod.model.hold()
     (running,) = pod.occupy(1, headers={"X-Request-Timeout": "0.001"})
-    senseless = [pod.arrive(headers={"X-Request-Timeout": text}) for text in ("0", "-1", "nan", "9" * 400)]
+    senseless = [
+        pod.arrive(headers={"X-Request-Timeout": text}) for text in ("0", "-1", "nan", "9" * 400)
+    ]
     for header in ({"X-Request-Timeout": "0.1"}, {"x-envoy-expected-rq-timeout-ms": "100"}):
         assert pod.send(headers=header).json()["error"] == "Too many concurrent requests"
     assert pod.metrics()['sagekeel_refusals_total{reason="deadline"}'] == 2

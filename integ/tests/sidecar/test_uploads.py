@@ -17,7 +17,9 @@ def head(length):
 
 
 def wait_for_space(pod, used):
-    wait_until(lambda: pod.metrics()["sagekeel_upload_bytes"] == used, f"uploads to take {used} bytes")
+    wait_until(
+        lambda: pod.metrics()["sagekeel_upload_bytes"] == used, f"uploads to take {used} bytes"
+    )
 
 
 @pytest.mark.parametrize("chunked", [False, True])
@@ -41,8 +43,12 @@ def test_when_full_a_request_is_refused_before_its_body_is_sent(full_pod, wire):
 
 
 @pytest.mark.parametrize("connection", ["close", "keep-alive"])
-def test_a_caller_that_sends_its_whole_body_before_reading_still_gets_the_refusal(full_pod, wire, connection):
-    request = head(20_000_000).replace("Host", f"Connection: {connection}\r\nHost") + "x" * 20_000_000
+def test_a_caller_that_sends_its_whole_body_before_reading_still_gets_the_refusal(
+    full_pod, wire, connection
+):
+    request = (
+        head(20_000_000).replace("Host", f"Connection: {connection}\r\nHost") + "x" * 20_000_000
+    )
     assert json.loads(wire(full_pod, request).answer().body)["current"] == 10
 
 
@@ -61,7 +67,10 @@ def test_a_body_over_the_limit_gets_a_json_413(start, wire):
         with wire(pod, request) as connection:
             answer = connection.answer()
         assert answer.status == 413
-        assert json.loads(answer.body) == {"error": "The request body is too large", "max_body_size": 102_400}
+        assert json.loads(answer.body) == {
+            "error": "The request body is too large",
+            "max_body_size": 102_400,
+        }
     assert pod.send(body=bytes(102_400)).status == 200
     assert len(pod.model.seen) == 1
     wait_for_space(pod, 0)
@@ -99,14 +108,19 @@ def test_a_chunked_body_keeps_only_the_space_that_it_needs(pod):
 def test_a_body_that_stays_in_memory_is_limited_like_any_other(start):
     pod, body = start(1, 2), bytes(200_000)
     pod.model.hold()
-    running, leaving, waiting = (pod.arrive(path, body=body) for path in ("/running", "/leaving", "/waiting"))
+    running, leaving, waiting = (
+        pod.arrive(path, body=body) for path in ("/running", "/leaving", "/waiting")
+    )
     assert pod.send(body=body).status == 429
     leaving.hang_up()
     pod.wait_for(active=1, queued=1)
     pod.model.script(Reply(reset=True))
     running.hang_up()
     pod.model.release()
-    assert (waiting.status, [seen.path for seen in pod.model.seen]) == (502, ["/running", "/waiting"])
+    assert (waiting.status, [seen.path for seen in pod.model.seen]) == (
+        502,
+        ["/running", "/waiting"],
+    )
     pod.wait_for(active=0, queued=0)
     wait_for_space(pod, 0)
 
@@ -116,7 +130,11 @@ def test_at_most_32_megabytes_of_bodies_stay_in_memory(start_pod):
     pod.model.hold()
     for _ in range(40):
         pod.arrive(body=bytes(2**20))
-    open_files = [str(file.readlink()) for pid in processes(pod.pid) for file in Path(f"/proc/{pid}/fd").iterdir()]
+    open_files = [
+        str(file.readlink())
+        for pid in processes(pod.pid)
+        for file in Path(f"/proc/{pid}/fd").iterdir()
+    ]
     assert sum("/uploads/" in file for file in open_files) == 8
 
 

@@ -35,7 +35,14 @@ def test_it_sweeps_then_checks_through_the_sidecar_and_shares_no_secret(size, br
     with ScriptedModel(Reply(latency=0.05), slots=1) as model:
         url = f"http://user:secret@127.0.0.1:{model.port}/v1/embeddings?key=secret"
         status, out, _ = size(
-            url, "--latency=3", "--max-concurrency=4", "--format=json", "--html", page, "--body", body
+            url,
+            "--latency=3",
+            "--max-concurrency=4",
+            "--format=json",
+            "--html",
+            page,
+            "--body",
+            body,
         )
     result = json.loads(out)
     check = result["check"]
@@ -44,11 +51,21 @@ def test_it_sweeps_then_checks_through_the_sidecar_and_shares_no_secret(size, br
     assert check["refused"] > 0
     assert check["sent"] == check["served"] + check["refused"]
     assert 0.5 < check["p50"] <= check["p99"] <= 3
-    assert eval(result["python"]) == RequestLimits.from_json(yaml.safe_load(result["yaml"])["requestLimits"])
+    assert eval(result["python"]) == RequestLimits.from_json(
+        yaml.safe_load(result["yaml"])["requestLimits"]
+    )
     assert result["python"] in page.read_text("utf-8")
     assert "secret" not in out + page.read_text("utf-8")
-    assert {(seen.path, seen.headers["Host"], seen.headers["Authorization"], seen.body) for seen in model.seen} == {
-        ("/v1/embeddings?key=secret", f"127.0.0.1:{model.port}", "Basic dXNlcjpzZWNyZXQ=", body.encode())
+    assert {
+        (seen.path, seen.headers["Host"], seen.headers["Authorization"], seen.body)
+        for seen in model.seen
+    } == {
+        (
+            "/v1/embeddings?key=secret",
+            f"127.0.0.1:{model.port}",
+            "Basic dXNlcjpzZWNyZXQ=",
+            body.encode(),
+        )
     }
 
 
@@ -73,17 +90,26 @@ def test_limits_that_fail_the_check_are_not_recommended(brief, scripted_model):
             scripted_model.reply = Reply(status=500)
 
     scripted_model.reply = Reply(latency=0.01)
-    result = run.size(run.Target(scripted_model.url), 0.5, seconds=180, most=1, progress=swamped).to_json()
+    result = run.size(
+        run.Target(scripted_model.url), 0.5, seconds=180, most=1, progress=swamped
+    ).to_json()
     assert (result["met"], result["limits"], result["check"]["met"]) == (False, None, False)
     assert result["verdict"].startswith("No setting that was tried")
 
 
-def test_with_no_sidecar_to_be_had_the_advice_is_marked_unchecked(size, brief, scripted_model, monkeypatch):
+def test_with_no_sidecar_to_be_had_the_advice_is_marked_unchecked(
+    size, brief, scripted_model, monkeypatch
+):
     monkeypatch.setenv("SAGEKEEL_POD_RUNTIME", "native")
     monkeypatch.setattr(pod_module, "native_nginx_problem", lambda: "There is no nginx.")
     status, out, _ = size(scripted_model.url, "--latency=30", "--max-concurrency=1")
     assert status == 0
-    for words in ("not checked under overload", "There is no nginx.", "Raise --max-concurrency", "← cap"):
+    for words in (
+        "not checked under overload",
+        "There is no nginx.",
+        "Raise --max-concurrency",
+        "← cap",
+    ):
         assert words in out
 
 
@@ -103,18 +129,26 @@ def test_a_server_that_never_answers_takes_no_longer_than_the_bound(size, script
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_request_that_the_server_refuses_is_sent_once_and_its_reason_shown(size, scripted_model, tmp_path, encoding):
+def test_a_request_that_the_server_refuses_is_sent_once_and_its_reason_shown(
+    size, scripted_model, tmp_path, encoding
+):
     scripted_model.reply = Reply(status=422, body=b'{"detail": "model\x1b[2J is missing"}')
     (tmp_path / "body.json").write_text('{"input": "é"}', encoding)
-    status, _, err = size(scripted_model.url, "--latency=1", "--body", tmp_path / "body.json", "--header", "x-key: 1")
+    status, _, err = size(
+        scripted_model.url, "--latency=1", "--body", tmp_path / "body.json", "--header", "x-key: 1"
+    )
     assert status == 2
     assert "it answered 422" in err
     assert " is missing" in err
     assert "\x1b" not in err
-    assert [(seen.body.decode(), seen.headers["X-Key"]) for seen in scripted_model.seen] == [('{"input": "é"}', "1")]
+    assert [(seen.body.decode(), seen.headers["X-Key"]) for seen in scripted_model.seen] == [
+        ('{"input": "é"}', "1")
+    ]
 
 
-def test_a_server_that_is_down_is_an_error_and_proxy_variables_are_ignored(size, scripted_model, monkeypatch):
+def test_a_server_that_is_down_is_an_error_and_proxy_variables_are_ignored(
+    size, scripted_model, monkeypatch
+):
     monkeypatch.setenv("http_proxy", scripted_model.url)
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name)
@@ -142,7 +176,9 @@ def test_a_bad_call_is_refused_before_any_request(size, scripted_model, argument
     assert (status, words in err, scripted_model.seen) == (2, True, [])
 
 
-@pytest.mark.parametrize("url", ["ftp://127.0.0.1", "http://", "http://127.0.0.1:99999", "http://[::1"])
+@pytest.mark.parametrize(
+    "url", ["ftp://127.0.0.1", "http://", "http://127.0.0.1:99999", "http://[::1"]
+)
 def test_a_bad_url_is_refused(size, url):
     status, _, err = size(url, "--latency=1")
     assert (status, "must be an http or https URL" in err) == (2, True)

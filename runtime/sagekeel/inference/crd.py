@@ -7,10 +7,11 @@ from os import PathLike
 from typing import Any
 
 from sagekeel.errors import SagekeelError
-from sagekeel.inference.kinds import ENDPOINT_CONFIG, GROUP, JUMPSTART, items_at, value_at
+from sagekeel.inference.kinds import ENDPOINT_CONFIG, GROUP, JUMPSTART
 from sagekeel.inference.manifest.endpoint_config import EndpointConfig, EndpointConfigV1alpha1
 from sagekeel.inference.manifest.jumpstart import JumpStart, JumpStartV1alpha1
 from sagekeel.inference.manifest.openapi import LIST_KEYS, Schema, schema_of
+from sagekeel.nested import items_at, value_at
 from sagekeel.sources import read_values
 
 Crd = dict[str, Any]
@@ -21,7 +22,9 @@ _MODELS: dict[str, dict[str, object]] = {
 }
 _KEYWORD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("type", "format", "pattern", "description"), str),
-    **dict.fromkeys(("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"), (int, float)),
+    **dict.fromkeys(
+        ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"), (int, float)
+    ),
     **dict.fromkeys(("enum", "required", LIST_KEYS), list),
     **dict.fromkeys(("properties", "items", "propertyNames"), dict),
     "additionalProperties": (dict, bool),
@@ -46,7 +49,10 @@ def spec_schemas(kind: str) -> dict[str, Schema]:
 def spec_schemas_in(crds: Sequence[Crd], kind: str) -> dict[str, Schema]:
     """The schema of a kind's spec for each version that `crds` serve; empty if they do not define the kind."""
     return {
-        str(value_at(version, "name")): value_at(version, "schema", "openAPIV3Schema", "properties", "spec") or {}
+        str(value_at(version, "name")): value_at(
+            version, "schema", "openAPIV3Schema", "properties", "spec"
+        )
+        or {}
         for crd in crds
         if (value_at(crd, "spec", "group"), value_at(crd, "spec", "names", "kind")) == (GROUP, kind)
         for _, version in items_at(crd, "spec", "versions")
@@ -58,7 +64,9 @@ def read_crds(path: str | PathLike[str]) -> list[Crd]:
     """The CRDs in a file: a chart's, or what `kubectl get crd -o yaml` prints."""
     values = read_values(path)
     listed = [item for value in values for _, item in items_at(value, "items")]
-    crds = [data for data in values + listed if value_at(data, "kind") == "CustomResourceDefinition"]
+    crds = [
+        data for data in values + listed if value_at(data, "kind") == "CustomResourceDefinition"
+    ]
     if not crds:
         raise SagekeelError(
             f"{path} holds no CustomResourceDefinition. "
@@ -67,7 +75,9 @@ def read_crds(path: str | PathLike[str]) -> list[Crd]:
     for kind in _MODELS:
         for version, schema in spec_schemas_in(crds, kind).items():
             if fault := next(_faults(schema, "spec"), None):
-                raise SagekeelError(f"{path}: the schema of {kind} {version} cannot be used: {fault}.")
+                raise SagekeelError(
+                    f"{path}: the schema of {kind} {version} cannot be used: {fault}."
+                )
     return crds
 
 
@@ -78,7 +88,9 @@ def _faults(schema: object, place: str) -> Iterator[str]:
     for keyword, expected in _KEYWORD_TYPES.items():
         if keyword in schema and not isinstance(schema[keyword], expected):
             yield f"the {keyword} of {place} has the wrong type"
-    if not all(isinstance(name, str) for name in (*schema.get("required", ()), *schema.get(LIST_KEYS, ()))):
+    if not all(
+        isinstance(name, str) for name in (*schema.get("required", ()), *schema.get(LIST_KEYS, ()))
+    ):
         yield f"{place} lists a field whose name is not text"
     try:
         re.compile(schema.get("pattern", ""))
@@ -100,7 +112,10 @@ def _crd(group: str, kind: str, specs: dict[str, Schema]) -> Crd:
             "storage": index == 0,
             "subresources": {"status": {}},
             "schema": {
-                "openAPIV3Schema": {"type": "object", "properties": {"spec": spec, "status": schema_of(object)}}
+                "openAPIV3Schema": {
+                    "type": "object",
+                    "properties": {"spec": spec, "status": schema_of(object)},
+                }
             },
         }
         for index, (version, spec) in enumerate(specs.items())

@@ -15,11 +15,11 @@ from sagekeel.inference.kinds import (
     kind_of,
     sidecar_path,
     sidecar_variables,
-    value_at,
 )
 from sagekeel.inference.limits import LIMIT_RANGES, QUEUE_WAIT_SECONDS, RequestLimits
+from sagekeel.nested import value_at
 from sagekeel.ranges import python_name
-from sagekeel.unknown import is_unknown, unknown
+from sagekeel.tokens import is_unresolved, token_for
 
 QUEUE_TIMEOUT = "SAGEKEEL_QUEUE_TIMEOUT"
 _ADDRESSES = ("SAGEKEEL_LISTEN", "SAGEKEEL_ADMIN_LISTEN", "SAGEKEEL_UPSTREAM")
@@ -48,17 +48,27 @@ def endpoint_of(manifest: Mapping[str, Any]) -> Endpoint | None:
     name = str(value_at(manifest, "metadata", "name") or kind)
     try:
         if kind == DEPLOYMENT:
-            settings = {key: value for key, value in settings_of(manifest).items() if key not in _ADDRESSES}
+            settings = {
+                key: value for key, value in settings_of(manifest).items() if key not in _ADDRESSES
+            }
             limits = RequestLimits.from_json(limits_in(settings))
         else:
-            limits = RequestLimits.from_json(_operator_limits(manifest) if kind == ENDPOINT_CONFIG else {})
+            limits = RequestLimits.from_json(
+                _operator_limits(manifest) if kind == ENDPOINT_CONFIG else {}
+            )
             settings = {variable_for(key): str(value) for key, value in asdict(limits).items()}
             settings["SAGEKEEL_SHED_LATE"] = "false"
     except ValueError as error:
         raise SagekeelError(f"{name}: {error}") from None
     replicas = value_at(manifest, "spec", "replicas")
-    known = isinstance(replicas, int) and not is_unknown(replicas) and not value_at(manifest, "spec", "autoScalingSpec")
-    return Endpoint(name, kind, limits, replicas if known else None, queue_timeout_in(settings), settings)
+    known = (
+        isinstance(replicas, int)
+        and not is_unresolved(replicas)
+        and not value_at(manifest, "spec", "autoScalingSpec")
+    )
+    return Endpoint(
+        name, kind, limits, replicas if known else None, queue_timeout_in(settings), settings
+    )
 
 
 def variable_for(key: str) -> str:
@@ -72,7 +82,7 @@ def settings_of(deployment: Mapping[str, Any]) -> dict[str, str]:
     for name, path in sidecar_variables(deployment, sidecar_path(deployment) or ()).items():
         entry = value_at(deployment, *path)
         if entry.get("valueFrom") or re.search(r"\$\(\w+\)", str(entry.get("value"))):
-            settings[name] = unknown(name)
+            settings[name] = token_for(name)
         else:
             settings[name] = "" if entry.get("value") is None else str(entry["value"]).strip()
     return settings
@@ -80,8 +90,14 @@ def settings_of(deployment: Mapping[str, Any]) -> dict[str, str]:
 
 def limits_in(settings: Mapping[str, str]) -> dict[str, Any]:
     """The limits among the sidecar's settings, in their manifest form. Text that is no number is left for the rules."""
-    limits = {key: number_in(settings[variable_for(key)]) for key in LIMIT_RANGES if variable_for(key) in settings}
-    return {key: value for key, value in limits.items() if (key, value) != ("maxConcurrentRequests", 0)}
+    limits = {
+        key: number_in(settings[variable_for(key)])
+        for key in LIMIT_RANGES
+        if variable_for(key) in settings
+    }
+    return {
+        key: value for key, value in limits.items() if (key, value) != ("maxConcurrentRequests", 0)
+    }
 
 
 def number_in(text: str) -> float | str:
@@ -93,12 +109,13 @@ def number_in(text: str) -> float | str:
 
 def queue_timeout_in(settings: Mapping[str, str]) -> float:
     seconds = number_in(settings.get(QUEUE_TIMEOUT, ""))
-    return QUEUE_WAIT_SECONDS if isinstance(seconds, str) or is_unknown(seconds) else seconds
+    return QUEUE_WAIT_SECONDS if isinstance(seconds, str) or is_unresolved(seconds) else seconds
 
 
 def _operator_limits(manifest: Mapping[str, Any]) -> Any:
     enforced = (
-        manifest.get("apiVersion") == f"{GROUP}/v1" and value_at(manifest, "spec", "metrics", "enabled") is not False
+        manifest.get("apiVersion") == f"{GROUP}/v1"
+        and value_at(manifest, "spec", "metrics", "enabled") is not False
     )
     limits = value_at(manifest, *LIMITS)
-    return limits if enforced and limits is not None and not is_unknown(limits) else {}
+    return limits if enforced and limits is not None and not is_unresolved(limits) else {}

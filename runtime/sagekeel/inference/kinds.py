@@ -1,8 +1,9 @@
 """Which manifests are ours, and how to look into one that has not been checked."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
+from sagekeel.nested import items_at, value_at
 from sagekeel.problems import Path, closest
 
 GROUP = "inference.sagemaker.aws.amazon.com"
@@ -30,25 +31,6 @@ def kind_of(manifest: object) -> str | None:
     return JUMPSTART if value_at(manifest, "spec", "server") else ENDPOINT_CONFIG
 
 
-def value_at(data: object, *path: str | int) -> Any:
-    """The value at `path`, or None if anything on the way is missing or has another shape."""
-    for step in path:
-        if isinstance(data, Mapping):
-            data = data.get(step)
-        elif isinstance(data, list) and isinstance(step, int) and step < len(data):
-            data = data[step]
-        else:
-            return None
-    return data
-
-
-def items_at(data: object, *path: str | int) -> Iterator[tuple[Path, Any]]:
-    """Each item of the list at `path`, with its own path; nothing if there is no list."""
-    items = value_at(data, *path)
-    if isinstance(items, list):
-        yield from (((*path, index), item) for index, item in enumerate(items))
-
-
 def containers(deployment: object) -> Iterator[tuple[Path, Any]]:
     yield from items_at(deployment, *POD, "containers")
     yield from items_at(deployment, *POD, "initContainers")
@@ -56,10 +38,18 @@ def containers(deployment: object) -> Iterator[tuple[Path, Any]]:
 
 def sidecar_path(deployment: object) -> Path | None:
     """Where a Deployment holds our sidecar: the first container that sets a SAGEKEEL_* variable."""
-    return next((path for path, _ in containers(deployment) if sidecar_variables(deployment, path)), None)
+    return next(
+        (path for path, _ in containers(deployment) if sidecar_variables(deployment, path)), None
+    )
 
 
 def sidecar_variables(deployment: object, container: Path) -> dict[str, Path]:
     """Where a container sets each SAGEKEEL_* variable. As in Kubernetes, the last entry for a name counts."""
-    entries = ((value_at(entry, "name"), path) for path, entry in items_at(deployment, *container, "env"))
-    return {name: path for name, path in entries if isinstance(name, str) and name.upper().startswith(SETTING_PREFIX)}
+    entries = (
+        (value_at(entry, "name"), path) for path, entry in items_at(deployment, *container, "env")
+    )
+    return {
+        name: path
+        for name, path in entries
+        if isinstance(name, str) and name.upper().startswith(SETTING_PREFIX)
+    }

@@ -16,7 +16,11 @@ QUEUE_WAIT_SECONDS = 60
 
 _INT32_MAX = 2**31 - 1
 _CAP = "maxConcurrentRequests"
-LIMIT_RANGES = {_CAP: Range(1, _INT32_MAX), "maxQueueSize": Range(0, _INT32_MAX), "overflowStatusCode": Range(400, 599)}
+LIMIT_RANGES = {
+    _CAP: Range(1, _INT32_MAX),
+    "maxQueueSize": Range(0, _INT32_MAX),
+    "overflowStatusCode": Range(400, 599),
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,9 @@ class RequestLimits:
     def __post_init__(self) -> None:
         raise_errors(limits_problems(self.to_json(), python_name))
         for key, allowed in LIMIT_RANGES.items():
-            object.__setattr__(self, python_name(key), allowed.tidy(getattr(self, python_name(key))))
+            object.__setattr__(
+                self, python_name(key), allowed.tidy(getattr(self, python_name(key)))
+            )
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "RequestLimits":
@@ -55,17 +61,23 @@ class RequestLimits:
 def limits_problems(data: object, spell: Callable[[str], str] = str) -> Iterator[Problem]:
     """Check limits in their manifest form. `spell` gives the name by which the user knows each key."""
     if not isinstance(data, Mapping):
-        yield MALFORMED.at((), f"requestLimits is {shown(data)}; it must be a mapping of {', '.join(LIMIT_RANGES)}.")
+        yield MALFORMED.at(
+            (),
+            f"requestLimits is {shown(data)}; it must be a mapping of {', '.join(LIMIT_RANGES)}.",
+        )
         return
     for key, value in data.items():
         if key not in LIMIT_RANGES:
-            hint = did_you_mean(str(key), LIMIT_RANGES) or f" The keys are {', '.join(LIMIT_RANGES)}."
+            hint = (
+                did_you_mean(str(key), LIMIT_RANGES) or f" The keys are {', '.join(LIMIT_RANGES)}."
+            )
             yield MALFORMED.at((key,), f"requestLimits has no key {shown(key)}.{hint}")
         elif value is None and spell is str:
             continue  # The API server drops a null, as if the key were left out.
         elif complaint := LIMIT_RANGES[key].complaint(spell(key), value):
             yield OUT_OF_RANGE.at(
-                (key,), complaint + " For no limit, leave it out." * (key == _CAP and type(value) is int)
+                (key,),
+                complaint + " For no limit, leave it out." * (key == _CAP and type(value) is int),
             )
     if data.get(_CAP) is None and data.get("maxQueueSize"):
         message = f"{spell('maxQueueSize')} has no effect without {spell(_CAP)}: with no cap, nothing waits."

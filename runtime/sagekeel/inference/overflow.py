@@ -17,7 +17,11 @@ def is_overflow(body: object) -> bool:
 
     The status proves nothing: any status may be chosen for an overflow, and a model may itself answer 429 or 503.
     """
-    return isinstance(body, dict) and body.get("error") == "Too many concurrent requests" and "max_concurrent" in body
+    return (
+        isinstance(body, dict)
+        and body.get("error") == "Too many concurrent requests"
+        and "max_concurrent" in body
+    )
 
 
 def seconds_in(text: str | None) -> float | None:
@@ -38,7 +42,7 @@ def retry_after(header: str | None, now: float) -> float:
     try:
         date = parsedate_tz(header or "")
         return max(0.0, mktime_tz(date) - now) if date else 0.0
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return 0.0
 
 
@@ -49,7 +53,12 @@ class RetryBudget:
     """
 
     def __init__(
-        self, ratio: float = 0.2, minimum: int = 20, window: float = 10, *, clock: Callable[[], float] = time.monotonic
+        self,
+        ratio: float = 0.2,
+        minimum: int = 20,
+        window: float = 10,
+        *,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         _require_amounts(ratio=ratio, minimum=minimum, window=window)
         self._ratio, self._minimum, self._window, self._clock = ratio, minimum, window, clock
@@ -97,5 +106,9 @@ class OverflowPolicy:
 
 def _require_amounts(**options: float) -> None:
     for name, value in options.items():
-        if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, int | float)
+            or not 0 <= value < math.inf
+        ):
             raise ValueError(f"{name} is {value!r}; it must be a number, 0 or more.")

@@ -11,7 +11,13 @@ import time
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, Self
 
-from sagekeel.inference.overflow import OverflowPolicy, RetryBudget, is_overflow, retry_after, seconds_in
+from sagekeel.inference.overflow import (
+    OverflowPolicy,
+    RetryBudget,
+    is_overflow,
+    retry_after,
+    seconds_in,
+)
 from sagekeel.problems import closest
 
 if TYPE_CHECKING:
@@ -30,7 +36,9 @@ class _Exchange:
     """One request through all its tries: everything but the input and output."""
 
     def __init__(self, request: Any, policy: OverflowPolicy) -> None:
-        self.library = sys.modules[type(request).__mro__[-2].__module__.partition(".")[0]]  # Past any subclass.
+        self.library = sys.modules[
+            type(request).__mro__[-2].__module__.partition(".")[0]
+        ]  # Past any subclass.
         self.never_sent = (self.library.ConnectError, self.library.ConnectTimeout)
         self.retries = 0
         self.refused = False
@@ -38,21 +46,30 @@ class _Exchange:
         self._timeouts = dict(request.extensions.get("timeout", {}))
         self._read_timeout = self._timeouts.get("read")
         self._patience = min(
-            self._read_timeout or math.inf, seconds_in(request.headers.get(TIMEOUT_HEADER)) or math.inf
+            self._read_timeout or math.inf,
+            seconds_in(request.headers.get(TIMEOUT_HEADER)) or math.inf,
         )
         policy.budget.note_request()
 
     @property
     def should_keep_body(self) -> bool:
         length = self._request.headers.get("Content-Length", "")
-        return bool(self._policy.max_retries) and length.isdecimal() and int(length) <= LARGEST_KEPT_BODY
+        return (
+            bool(self._policy.max_retries)
+            and length.isdecimal()
+            and int(length) <= LARGEST_KEPT_BODY
+        )
 
     def next_request(self) -> Any:
         """A copy of the request that declares, and waits no longer than, what is left of the caller's time."""
         request, spent = self._request, time.monotonic() - self._began if self.retries else 0
         extensions = {**request.extensions, "timeout": self._timeouts}
         copy = self.library.Request(
-            request.method, request.url, headers=request.headers, stream=request.stream, extensions=extensions
+            request.method,
+            request.url,
+            headers=request.headers,
+            stream=request.stream,
+            extensions=extensions,
         )
         if self._patience < math.inf:
             copy.headers[TIMEOUT_HEADER] = f"{max(self._patience - spent, 0.001):.3f}"
@@ -62,7 +79,9 @@ class _Exchange:
         return copy
 
     def may_be_refusal(self, response: Any) -> bool:
-        self._timeouts["read"] = self._read_timeout  # The answer has begun: each later read has the whole time-out.
+        self._timeouts["read"] = (
+            self._read_timeout
+        )  # The answer has begun: each later read has the whole time-out.
         length = response.headers.get("Content-Length", "")
         return (
             response.status_code >= 400
@@ -75,8 +94,10 @@ class _Exchange:
         self._body += chunk
         if len(self._body) <= _LARGEST_REFUSAL:
             try:
-                self.refused = is_overflow(self._rebuilt(response, content=bytes(self._body)).json())
-            except (ValueError, RecursionError, self.library.DecodingError):
+                self.refused = is_overflow(
+                    self._rebuilt(response, content=bytes(self._body)).json()
+                )
+            except ValueError, RecursionError, self.library.DecodingError:
                 return False
         return self.refused
 
@@ -84,15 +105,21 @@ class _Exchange:
         """The error that was read, for the caller to read again."""
         unread = self._rebuilt(response, stream=self.library.ByteStream(bytes(self._body)))
         if self.refused:
-            unread.headers["x-should-retry"] = "false"  # Or an SDK would multiply our retries by its own.
+            unread.headers["x-should-retry"] = (
+                "false"  # Or an SDK would multiply our retries by its own.
+            )
         return unread
 
     def wait(self, response: Any = None) -> float | None:
         """Seconds until the next try, after a refusal or a failure to connect; None if there is to be none."""
         if not isinstance(self._request.stream, self.library.ByteStream):
             return None
-        asked = 0 if response is None else retry_after(response.headers.get("Retry-After"), time.time())
-        wait = self._policy.wait(self.retries, asked, self._patience - (time.monotonic() - self._began))
+        asked = (
+            0 if response is None else retry_after(response.headers.get("Retry-After"), time.time())
+        )
+        wait = self._policy.wait(
+            self.retries, asked, self._patience - (time.monotonic() - self._began)
+        )
         self.retries += 1
         return wait
 
@@ -106,11 +133,18 @@ class _Pools(_EitherLibrarysTransport):  # type: ignore[misc]
     _kind: str
 
     def __init__(
-        self, *, max_retries: int = 3, backoff: float = 0.25, budget: RetryBudget | None = None, **options: Any
+        self,
+        *,
+        max_retries: int = 3,
+        backoff: float = 0.25,
+        budget: RetryBudget | None = None,
+        **options: Any,
     ) -> None:
         for name in options:  # The library checks its own options only at the first request.
             if meant := closest(name, ("max_retries", "backoff", "budget"), cutoff=0.8):
-                raise TypeError(f"{type(self).__name__} has no option {name!r}. Did you mean {meant}?")
+                raise TypeError(
+                    f"{type(self).__name__} has no option {name!r}. Did you mean {meant}?"
+                )
         self._policy = OverflowPolicy(max_retries, backoff, budget or RetryBudget())
         self._options = options
         self._pools: dict[tuple[str, bool], Any] = {}
@@ -127,7 +161,8 @@ class _Pools(_EitherLibrarysTransport):  # type: ignore[misc]
                 }
                 if fresh:
                     options["limits"] = library.Limits(
-                        max_connections=options["limits"].max_connections, max_keepalive_connections=0
+                        max_connections=options["limits"].max_connections,
+                        max_keepalive_connections=0,
                     )
                 self._pools[key] = getattr(library, self._kind)(**options)
             return self._pools[key]

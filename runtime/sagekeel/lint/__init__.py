@@ -13,7 +13,10 @@ __all__ = ["check", "is_checked"]
 
 
 def check(
-    document: Document, *, crd: list[dict[str, Any]] | None = None, suppress: Mapping[str, str] | None = None
+    document: Document,
+    *,
+    crd: list[dict[str, Any]] | None = None,
+    suppress: Mapping[str, str] | None = None,
 ) -> list[Problem]:
     """The document's problems, less the warnings that it, or `suppress`, gives a reason to keep quiet about."""
     if document.kind == "pipeline":

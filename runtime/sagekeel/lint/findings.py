@@ -22,15 +22,21 @@ class Finding:
 
     def __str__(self) -> str:
         where = f" [{self.path}]" if self.path else ""
-        return printable(f"{self.file}:{self.line}: {self.severity} {self.code}: {self.message}{where}")
+        return printable(
+            f"{self.file}:{self.line}: {self.severity} {self.code}: {self.message}{where}"
+        )
 
 
 def findings_of(document: Document, problems: Iterable[Problem]) -> list[Finding]:
     """The problems, in the order of the file."""
     problems = (problem.under((), document.address) for problem in problems)
     found = (
-        Finding(code.id, code.severity, document.file, document.line_of(path), dotted(path), message)
-        for code, path, message in ((problem.code, problem.path, problem.message) for problem in problems)
+        Finding(
+            code.id, code.severity, document.file, document.line_of(path), dotted(path), message
+        )
+        for code, path, message in (
+            (problem.code, problem.path, problem.message) for problem in problems
+        )
     )
     return sorted(found, key=lambda finding: finding.line)
 
@@ -50,4 +56,6 @@ def printable(text: str) -> str:
     """`text` as one line that a terminal only displays: control and direction characters are spelled out."""
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() or char == "\u3000" else ascii(char)[1:-1] for char in text)
+    return "".join(
+        char if char.isprintable() or char == "\u3000" else ascii(char)[1:-1] for char in text
+    )

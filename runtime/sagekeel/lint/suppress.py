@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from sagekeel.nested import value_at
 from sagekeel.problems import Code, Path, Problem, shown
 from sagekeel.sources.document import SUPPRESS_PREFIX, Document, suppressions_in
-from sagekeel.sources.parsed import dig
 
 BAD_SUPPRESSION = Code("SK002", "error")
 
@@ -23,10 +23,14 @@ def complaint(code: str, reason: object) -> str | None:
     return None
 
 
-def without_suppressed(problems: Sequence[Problem], document: Document, more: Mapping[str, str]) -> list[Problem]:
+def without_suppressed(
+    problems: Sequence[Problem], document: Document, more: Mapping[str, str]
+) -> list[Problem]:
     home = ("Metadata",) if document.kind == "pipeline" else ("metadata", "annotations")
-    inside = suppressions_in(dig(document.data, *home))
-    asked: list[tuple[Path, str, object]] = [((*home, PREFIX + code), code, why) for code, why in inside.items()]
+    inside = suppressions_in(value_at(document.data, *home))
+    asked: list[tuple[Path, str, object]] = [
+        ((*home, PREFIX + code), code, why) for code, why in inside.items()
+    ]
     asked += [((), code, why) for code, why in (*document.suppressions.items(), *more.items())]
 
     kept, quiet = [], set()
@@ -39,5 +43,7 @@ def without_suppressed(problems: Sequence[Problem], document: Document, more: Ma
         if problem.code.id not in quiet:
             kept.append(problem)
         elif problem.is_error:
-            kept.append(replace(problem, message=f"{problem.message} An error cannot be suppressed."))
+            kept.append(
+                replace(problem, message=f"{problem.message} An error cannot be suppressed.")
+            )
     return kept

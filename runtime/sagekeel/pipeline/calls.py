@@ -6,8 +6,8 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from sagekeel.nested import required_at
 from sagekeel.pipeline.definition import Step
-from sagekeel.pipeline.paths import follow
 from sagekeel.resources import ENDPOINT, ENDPOINT_CONFIG, MODEL_PACKAGE, Resource
 from sagekeel.retry.classify import classify
 
@@ -19,17 +19,30 @@ def name_for(step: Step, resource: Resource, execution_id: str) -> str:
     """A new name for each attempt. A name that the step gives is kept as the prefix."""
     if isinstance(given := step.arguments.get(resource.name_key), str):
         return resource.fresh_name(f"{given}-{execution_id}")
-    return resource.fresh_name(f"{'pipelines-' if resource.name_limit > 32 else ''}{execution_id}-{step.name}")
+    return resource.fresh_name(
+        f"{'pipelines-' if resource.name_limit > 32 else ''}{execution_id}-{step.name}"
+    )
 
 
-def create(client: Any, step: Step, resource: Resource, request: dict[str, Any], name: str, execution_arn: str) -> str:
+def create(
+    client: Any,
+    step: Step,
+    resource: Resource,
+    request: dict[str, Any],
+    name: str,
+    execution_arn: str,
+) -> str:
     """Create the step's resource, and return what it is described by."""
     tags = [{"Key": EXECUTION_TAG, "Value": execution_arn}, {"Key": STEP_TAG, "Value": step.name}]
     request = {**request, "Tags": [*request.get("Tags", []), *tags]}
     if resource is MODEL_PACKAGE and (group := request.get("ModelPackageGroupName")):
         _ensure_group(client, group)
         return str(resource.call(client, "create", **request)[resource.arn_key])
-    if resource in (ENDPOINT, ENDPOINT_CONFIG, MODEL_PACKAGE):  # These are known to others by the name given.
+    if resource in (
+        ENDPOINT,
+        ENDPOINT_CONFIG,
+        MODEL_PACKAGE,
+    ):  # These are known to others by the name given.
         name = request.get(resource.name_key, name)
     resource.call(client, "create", **{**request, resource.name_key: name})
     return name
@@ -41,15 +54,21 @@ def describe(client: Any, resource: Resource, name: str) -> dict[str, Any]:
     return description
 
 
-def more_properties(client: Any, step: Step, job: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+def more_properties(
+    client: Any, step: Step, job: Mapping[str, Any], options: Mapping[str, Any]
+) -> dict[str, Any]:
     """What a step offers beyond its completed job's description. `options` are its keys beside Arguments."""
     if step.type.name == "Tuning":
         name = job["HyperParameterTuningJobName"]
-        listed = client.list_training_jobs_for_hyper_parameter_tuning_job(HyperParameterTuningJobName=name)
+        listed = client.list_training_jobs_for_hyper_parameter_tuning_job(
+            HyperParameterTuningJobName=name
+        )
         return {"TrainingJobSummaries": listed["TrainingJobSummaries"]}
     with suppress(LookupError):
         if step.type.name == "AutoML":
-            found = follow(job, ("BestCandidate", "CandidateProperties", "CandidateArtifactLocations"))
+            found = required_at(
+                job, ("BestCandidate", "CandidateProperties", "CandidateArtifactLocations")
+            )
             reports = {
                 "ModelInsightsJsonReportPath": f"{found['ModelInsights']}/statistics.json",
                 "ExplainabilityJsonReportPath": f"{found['Explainability']}/analysis.json",
@@ -61,13 +80,17 @@ def more_properties(client: Any, step: Step, job: Mapping[str, Any], options: Ma
 
 
 def _baselines(step: Step, job: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
-    folder = follow(job, ("ProcessingOutputConfig", "Outputs", 0, "S3Output", "S3Uri")).rstrip("/")
+    folder = required_at(job, ("ProcessingOutputConfig", "Outputs", 0, "S3Output", "S3Uri")).rstrip(
+        "/"
+    )
     files = {"Statistics": "statistics.json", "Constraints": "constraints.json"}
     if step.type.name == "ClarifyCheck":
         files = {"Constraints": "analysis.json"}
     properties = {**options, "CheckJobArn": job["ProcessingJobArn"]}
     for part, file in files.items():
-        supplied = None if options.get("RegisterNewBaseline") else options.get(f"SuppliedBaseline{part}")
+        supplied = (
+            None if options.get("RegisterNewBaseline") else options.get(f"SuppliedBaseline{part}")
+        )
         properties[f"CalculatedBaseline{part}"] = f"{folder}/{file}"
         properties[f"BaselineUsedForDriftCheck{part}"] = supplied or f"{folder}/{file}"
     return properties

@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from sagekeel.nested import required_at
 from sagekeel.pipeline.expressions import expressions_in
-from sagekeel.pipeline.paths import follow, parse_path
+from sagekeel.pipeline.paths import parse_path
 from sagekeel.pipeline.step_types import StepType, step_type
 from sagekeel.problems import Path
 from sagekeel.retry.decision import AUTOMATIC, narrowed
@@ -46,9 +47,15 @@ def read_steps(definition: Mapping[str, Any]) -> dict[str, Step]:
     for path, data in walk_steps(definition):
         kind = step_type(data["Type"])
         own = [RetryPolicy.from_json(policy) for policy in data.get("RetryPolicies") or []]
-        branch = (follow(definition, path[:-3])["Name"], path[-2] == BRANCHES[0]) if len(path) > 2 else None
+        branch = (
+            (required_at(definition, path[:-3])["Name"], path[-2] == BRANCHES[0])
+            if len(path) > 2
+            else None
+        )
         policies = narrowed([*own, AUTOMATIC], kind.exception_types)
-        steps[data["Name"]] = Step(data["Name"], kind, data, policies, needs_of(definition, path, data), branch)
+        steps[data["Name"]] = Step(
+            data["Name"], kind, data, policies, needs_of(definition, path, data), branch
+        )
     return steps
 
 
@@ -77,7 +84,10 @@ def without_branches(step: Mapping[str, Any]) -> Mapping[str, Any]:
     arguments = step.get("Arguments")
     if step.get("Type") != "Condition" or not isinstance(arguments, Mapping):
         return step
-    return {**step, "Arguments": {key: value for key, value in arguments.items() if key not in BRANCHES}}
+    return {
+        **step,
+        "Arguments": {key: value for key, value in arguments.items() if key not in BRANCHES},
+    }
 
 
 def needs_of(definition: Mapping[str, Any], path: Path, step: Mapping[str, Any]) -> frozenset[str]:
@@ -85,7 +95,7 @@ def needs_of(definition: Mapping[str, Any], path: Path, step: Mapping[str, Any])
     depends_on = step.get("DependsOn")
     names = list(depends_on) if isinstance(depends_on, list) else []
     if len(path) > 2:
-        names.append(follow(definition, path[:-3]).get("Name"))
+        names.append(required_at(definition, path[:-3]).get("Name"))
     for _, expression in expressions_in(without_branches(step)):
         if isinstance(target := expression.get("Get"), str) and target.startswith("Steps"):
             with suppress(ValueError):  # Lint reports a path that cannot be read.
@@ -95,26 +105,36 @@ def needs_of(definition: Mapping[str, Any], path: Path, step: Mapping[str, Any])
 
 def parameter_defaults(definition: Mapping[str, Any]) -> dict[str, Any]:
     """By the path that a Get names."""
-    declared = (parameter for _, parameter in entries(definition, "Parameters") if "DefaultValue" in parameter)
-    return {f"Parameters.{parameter.get('Name')}": parameter["DefaultValue"] for parameter in declared}
+    declared = (
+        parameter
+        for _, parameter in entries(definition, "Parameters")
+        if "DefaultValue" in parameter
+    )
+    return {
+        f"Parameters.{parameter.get('Name')}": parameter["DefaultValue"] for parameter in declared
+    }
 
 
 def max_runtime(request: Mapping[str, Any]) -> float | None:
     """The seconds for which a job's request lets it run, if it says."""
     for path in _MAX_RUNTIME_PATHS:
         with suppress(LookupError):
-            if isinstance(seconds := follow(request, path), int | float) and seconds > 0:
+            if isinstance(seconds := required_at(request, path), int | float) and seconds > 0:
                 return seconds
     return None
 
 
-def with_default_policies(definition: Mapping[str, Any], policies: Sequence[RetryPolicy]) -> dict[str, Any]:
+def with_default_policies(
+    definition: Mapping[str, Any], policies: Sequence[RetryPolicy]
+) -> dict[str, Any]:
     """A copy in which each step has `policies` for the types that AWS documents for it and that it does not cover."""
     result = _copy_steps(definition, "Steps")
     for _, step in walk_steps(result):
         kind, own = step_type(str(step.get("Type"))), step.get("RetryPolicies") or []
         if kind.retries == "documented" and isinstance(own, list):
-            covered = [name for _, policy in entries(step, "RetryPolicies") for name in named_types(policy)]
+            covered = [
+                name for _, policy in entries(step, "RetryPolicies") for name in named_types(policy)
+            ]
             uncovered = [error for error in kind.exception_types if error not in covered]
             if added := narrowed(policies, uncovered):
                 step["RetryPolicies"] = [*own, *(policy.to_json() for policy in added)]

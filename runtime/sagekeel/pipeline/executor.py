@@ -72,7 +72,9 @@ class Execution:
         self.ended: float | None = None
         self._world = world
         self._origin = world.now()
-        self._scope = ExecutionScope(definition, self.parameters, arn, self.steps, world.timestamp, world.client)
+        self._scope = ExecutionScope(
+            definition, self.parameters, arn, self.steps, world.timestamp, world.client
+        )
         self._ready = deque(step for step in self.declared.values() if not step.needs)
         self._unmet = {name: set(step.needs) for name, step in self.declared.items()}
         self._dependents: dict[str, list[Step]] = {name: [] for name in self.declared}
@@ -123,7 +125,11 @@ class Execution:
         """Run the failed and stopped steps again, with their policies counting afresh, and then the rest."""
         self.status, self.ended = "Executing", None
         queued = {step.name for step in self._ready}
-        again = [run.step for name, run in self.steps.items() if run.status != "Succeeded" and name not in queued]
+        again = [
+            run.step
+            for name, run in self.steps.items()
+            if run.status != "Succeeded" and name not in queued
+        ]
         self._ready.extendleft(reversed(again))
         self.start()
 
@@ -172,15 +178,26 @@ class Execution:
         self._after(seconds, lambda: action() if self._stops == stops else None)
 
     def _start_ready(self) -> None:
-        while self._ready and self.status == "Executing" and len(self._active) < (self.parallelism or float("inf")):
+        while (
+            self._ready
+            and self.status == "Executing"
+            and len(self._active) < (self.parallelism or float("inf"))
+        ):
             step = self._ready.popleft()
             run = self._active[step.name] = self.steps.setdefault(step.name, StepRun(step))
-            run.status, run.since, run.ended, run.failure_reason = "Executing", self.elapsed, None, None
+            run.status, run.since, run.ended, run.failure_reason = (
+                "Executing",
+                self.elapsed,
+                None,
+                None,
+            )
             run.history.clear()
             self._attempt(run)
         if not self._active and self.ended is None:
             failed = any(run.status == "Failed" for run in self.steps.values())
-            self.status = "Stopped" if self.status == "Stopping" else "Failed" if failed else "Succeeded"
+            self.status = (
+                "Stopped" if self.status == "Stopping" else "Failed" if failed else "Succeeded"
+            )
             self.ended = self.elapsed
 
     def _end(self, run: StepRun, status: Status) -> None:
@@ -188,7 +205,11 @@ class Execution:
         run.status, run.ended = status, self.elapsed
         del self._active[name]
         for step in self._dependents[name] if status == "Succeeded" else ():
-            if step.branch is None or step.branch[0] != name or step.branch[1] == run.properties["Outcome"]:
+            if (
+                step.branch is None
+                or step.branch[0] != name
+                or step.branch[1] == run.properties["Outcome"]
+            ):
                 self._unmet[step.name].remove(name)
                 if not self._unmet[step.name]:
                     self._ready.append(step)
@@ -202,7 +223,11 @@ class Execution:
 
     def _attempt_or_leap(self, run: StepRun) -> None:
         outage = self._world.outage(run) if len(run.attempts) >= ATTEMPTS_ONE_BY_ONE else None
-        ahead = leap(run.step.policies, outage, run.history, self.elapsed - run.since) if outage else None
+        ahead = (
+            leap(run.step.policies, outage, run.history, self.elapsed - run.since)
+            if outage
+            else None
+        )
         if isinstance(ahead, Stop):
             self._give_up(run, ahead)
         elif ahead and ahead.attempts and outage and outage.error:
@@ -236,13 +261,17 @@ class Execution:
         elif step.type.name == "Condition":
             self.complete(run, {"Outcome": self._outcome(run)})
         elif step.type.name == "Fail":
-            self.fail(run, as_text(self._scope.resolve(step.arguments.get("ErrorMessage", ""), None, run)))
+            self.fail(
+                run, as_text(self._scope.resolve(step.arguments.get("ErrorMessage", ""), None, run))
+            )
         else:
             self._world.begin(run, self._scope.resolve(dict(step.arguments), None, run))
 
     def _create(self, run: StepRun, resource: Resource) -> None:
         variables = self._scope.variables
-        name = variables[resource.name_key] = calls.name_for(run.step, resource, variables["PipelineExecutionId"])
+        name = variables[resource.name_key] = calls.name_for(
+            run.step, resource, variables["PipelineExecutionId"]
+        )
         request = self._scope.resolve(dict(run.step.arguments), request_shape(resource.create), run)
         name = calls.create(self._sagemaker, run.step, resource, request, name, self.arn)
         if resource.is_job:
@@ -253,7 +282,9 @@ class Execution:
     def _complete_job(self, run: StepRun) -> None:
         options = {key: value for key, value in run.step.data.items() if key != "Arguments"}
         resolved = self._scope.resolve(options, None, run)
-        self.complete(run, calls.more_properties(self._sagemaker, run.step, run.properties, resolved))
+        self.complete(
+            run, calls.more_properties(self._sagemaker, run.step, run.properties, resolved)
+        )
 
     def _outcome(self, run: StepRun) -> bool:
         assumed = self._world.assumed_outcome(run.step)
@@ -261,8 +292,12 @@ class Execution:
             outcome = all_hold(run.step.arguments.get("Conditions", []), self._scope)
         except Unsettled as what:
             outcome = assumed is not False
-            run.note(f"Assumed {as_text(outcome)}{'' if assumed is None else ', as asked'}: nobody gave {what}.")
+            run.note(
+                f"Assumed {as_text(outcome)}{'' if assumed is None else ', as asked'}: nobody gave {what}."
+            )
         else:
             if assumed is not None and assumed != outcome:
-                run.note(f"Not assumed {as_text(assumed)}: its values are known, and it is {as_text(outcome)}.")
+                run.note(
+                    f"Not assumed {as_text(assumed)}: its values are known, and it is {as_text(outcome)}."
+                )
         return outcome

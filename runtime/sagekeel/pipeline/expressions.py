@@ -5,7 +5,8 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, TypeGuard
 
-from sagekeel.pipeline.paths import follow, parse_json_path, parse_path
+from sagekeel.nested import required_at
+from sagekeel.pipeline.paths import parse_json_path, parse_path
 from sagekeel.problems import Path, shown
 
 FUNCTIONS = ("Get", "Std:Join", "Std:JsonGet")
@@ -44,7 +45,13 @@ def expressions_in(value: object, path: Path = ()) -> Iterator[tuple[Path, dict[
     """Every expression in `value`, those inside other expressions too."""
     if is_expression(value):
         yield path, value
-    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    children = (
+        value.items()
+        if isinstance(value, dict)
+        else enumerate(value)
+        if isinstance(value, list)
+        else ()
+    )
     for key, child in children:
         if isinstance(child, dict | list):
             yield from expressions_in(child, (*path, key))
@@ -58,13 +65,15 @@ def evaluate(value: Any, scope: Scope) -> Any:
     if function == "Get":
         return scope.get(body, parse_path(body))
     if function == "Std:Join":
-        return as_text(body.get("On", "")).join(as_text(evaluate(part, scope)) for part in body["Values"])
+        return as_text(body.get("On", "")).join(
+            as_text(evaluate(part, scope)) for part in body["Values"]
+        )
     if function != "Std:JsonGet":
         raise Unsettled(f"the value of {function}")
     uri = as_text(evaluate(body.get("PropertyFile") or body["S3Uri"], scope))
     try:
-        return follow(scope.read_json(uri), parse_json_path(body["Path"]))
-    except (Unsettled, ValueError):
+        return required_at(scope.read_json(uri), parse_json_path(body["Path"]))
+    except Unsettled, ValueError:
         raise Unsettled(f"{body['Path']} in {uri.rpartition('/')[2]}") from None
     except LookupError:
         raise EvaluationError(f"{uri} has nothing at {body['Path']}.") from None
@@ -100,7 +109,10 @@ def _holds(condition: Mapping[str, Any], scope: Scope) -> bool:
         return _any_is(True, condition["Conditions"], scope)
     if kind == "In":
         query = condition["QueryValue"]
-        options = [{"Type": "Equals", "LeftValue": query, "RightValue": value} for value in condition["Values"]]
+        options = [
+            {"Type": "Equals", "LeftValue": query, "RightValue": value}
+            for value in condition["Values"]
+        ]
         return _any_is(True, options, scope)
     left, right = evaluate(condition["LeftValue"], scope), evaluate(condition["RightValue"], scope)
     try:

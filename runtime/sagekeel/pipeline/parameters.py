@@ -14,7 +14,9 @@ KINDS = ("String", "Integer", "Float", "Boolean")
 def is_kind(value: object, kind: str) -> bool:
     """Whether a JSON value is a String, Integer, Float or Boolean."""
     if isinstance(value, bool) or not isinstance(value, int | float):
-        return kind == ("Boolean" if isinstance(value, bool) else "String" if isinstance(value, str) else None)
+        return kind == (
+            "Boolean" if isinstance(value, bool) else "String" if isinstance(value, str) else None
+        )
     if isinstance(value, float) and not math.isfinite(value):
         return False
     return kind == "Float" or (kind == "Integer" and value == int(value))
@@ -28,7 +30,9 @@ def as_kind(value: object, kind: str) -> Any:
     if isinstance(value, str):
         with suppress(ValueError, KeyError):
             text = value.strip().lower()
-            read = {"true": True, "false": False}[text] if kind == "Boolean" else _NUMBERS[kind](text)
+            read = (
+                {"true": True, "false": False}[text] if kind == "Boolean" else _NUMBERS[kind](text)
+            )
     if not is_kind(read, kind):
         raise ValueError(f"{shown(value)} is not of type {kind}")
     return int(read) if kind == "Integer" else read
@@ -54,5 +58,7 @@ def bind_parameters(definition: Mapping[str, Any], given: Mapping[str, object]) 
         except ValueError as error:
             raise ValueError(f"The parameter {name}: {error}.") from None
         if (allowed := parameter.get("EnumValues")) and values[name] not in allowed:
-            raise ValueError(f"The parameter {name} is {shown(value)}; it must be one of {shown(allowed)}.")
+            raise ValueError(
+                f"The parameter {name} is {shown(value)}; it must be one of {shown(allowed)}."
+            )
     return values

@@ -1,16 +1,13 @@
 """The paths of Get and Std:JsonGet: names, `[0]` and `['key']`."""
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 from sagekeel.problems import Path, shown
 
-_SEGMENT = re.compile(r"""(?:^|(?<=.)\.)([^.\[\]'"\s*]+)|\[([0-9]{1,9})\]|\['([^']*)'\]|\["([^"]*)"\]""")
-
-NAME_KEYS = ("OutputName", "InputName", "ChannelName", "MetricName", "Name", "Key")
-"""The keys by which `['key']` picks an entry from a list."""
+_SEGMENT = re.compile(
+    r"""(?:^|(?<=.)\.)([^.\[\]'"\s*]+)|\[([0-9]{1,9})\]|\['([^']*)'\]|\["([^"]*)"\]"""
+)
 
 
 @lru_cache(maxsize=4096)
@@ -33,19 +30,3 @@ def parse_path(text: str) -> Path:
 def parse_json_path(text: str) -> Path:
     """A Std:JsonGet path, which may start with JSONPath's `$`."""
     return () if text == "$" else parse_path(re.sub(r"^\$(\.|(?=\[))", "", text))
-
-
-def follow(value: Any, path: Path) -> Any:
-    """The value at `path`. Raises LookupError where there is none."""
-    for segment in path:
-        if isinstance(value, Mapping) or (isinstance(value, list) and isinstance(segment, int)):
-            value = value[segment]  # type: ignore[index]
-        elif isinstance(value, list):
-            value = [entry for entry in value if entry_name(entry) == segment][0]  # noqa: RUF015 - an IndexError
-        else:
-            raise LookupError(segment)
-    return value
-
-
-def entry_name(entry: object) -> Any:
-    return next((entry[key] for key in NAME_KEYS if key in entry), None) if isinstance(entry, Mapping) else None

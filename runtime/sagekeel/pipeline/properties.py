@@ -18,7 +18,12 @@ EXECUTION_VARIABLES = (
 )
 EXPERIMENT_VARIABLES = ("ExperimentName", "TrialName")
 
-_OWN = {"Condition": ["Outcome"], "Lambda": ["OutputParameters"], "Callback": ["OutputParameters"], "Fail": []}
+_OWN = {
+    "Condition": ["Outcome"],
+    "Lambda": ["OutputParameters"],
+    "Callback": ["OutputParameters"],
+    "Fail": [],
+}
 
 
 @cache

@@ -66,7 +66,11 @@ class StepRun:
     def waits(self) -> list[float]:
         """The seconds between each failed attempt and the next one."""
         pairs = zip(self.attempts, self.attempts[1:], strict=False)
-        return [b.started - a.ended for a, b in pairs if a.ended is not None and b.number == a.number + 1]
+        return [
+            b.started - a.ended
+            for a, b in pairs
+            if a.ended is not None and b.number == a.number + 1
+        ]
 
     @property
     def in_attempt(self) -> bool:

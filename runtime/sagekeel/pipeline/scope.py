@@ -9,15 +9,28 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from sagekeel.lint.pipeline.arguments import value_problems
+from sagekeel.nested import required_at
 from sagekeel.pipeline.definition import entries
-from sagekeel.pipeline.expressions import EvaluationError, Unsettled, as_text, evaluate, is_expression
+from sagekeel.pipeline.expressions import (
+    EvaluationError,
+    Unsettled,
+    as_text,
+    evaluate,
+    is_expression,
+)
 from sagekeel.pipeline.parameters import KINDS, as_kind
-from sagekeel.pipeline.paths import follow
 from sagekeel.pipeline.runs import StepRun
 from sagekeel.pipeline.shapes import Shape
 from sagekeel.problems import Path
 
-_STAND_INS: dict[str, Any] = {"Integer": 1, "Float": 1.0, "Boolean": False, "list": [], "map": {}, "structure": {}}
+_STAND_INS: dict[str, Any] = {
+    "Integer": 1,
+    "Float": 1.0,
+    "Boolean": False,
+    "list": [],
+    "map": {},
+    "structure": {},
+}
 
 
 class ExecutionScope:
@@ -31,7 +44,12 @@ class ExecutionScope:
         client: Callable[[str], Any],
     ) -> None:
         self._experiment = definition.get("PipelineExperimentConfig") or {}
-        self._parameters, self._runs, self._timestamp, self._client = parameters, runs, timestamp, client
+        self._parameters, self._runs, self._timestamp, self._client = (
+            parameters,
+            runs,
+            timestamp,
+            client,
+        )
         pipeline_arn, _, execution_id = arn.rpartition("/execution/")
         self.variables = {
             "PipelineName": pipeline_arn.rpartition("/")[2],
@@ -48,14 +66,16 @@ class ExecutionScope:
                 return self._parameters[name]
             if root == "Execution":
                 return self._now() if name == "CurrentDateTime" else self.variables[name]
-            if root == "PipelineExperimentConfig" and root not in as_text(value := follow(self._experiment, (name,))):
+            if root == "PipelineExperimentConfig" and root not in as_text(
+                value := required_at(self._experiment, (name,))
+            ):
                 return evaluate(value, self)
             if root == "Steps" and rest[0] == "PropertyFiles":
                 return property_file_uris(self._runs[name].step.data, self._runs[name].properties)[
                     ".".join(map(str, rest[1:]))
                 ]
             if root == "Steps":
-                return follow(self._runs[name].properties, rest)
+                return required_at(self._runs[name].properties, rest)
         if root == "Steps" and name in self._runs and _was_given_without(self._runs[name], rest):
             raise EvaluationError(f"{name} gave its {rest[0]}, but nothing for {text}.")
         raise Unsettled(text)
@@ -64,7 +84,7 @@ class ExecutionScope:
         bucket, key = split_s3_uri(uri)
         try:
             return json.load(self._client("s3").get_object(Bucket=bucket, Key=key)["Body"])
-        except (BotoCoreError, ClientError):
+        except BotoCoreError, ClientError:
             raise Unsettled(uri) from None
         except ValueError as error:
             raise EvaluationError(f"{uri} is not JSON: {error}") from None
@@ -78,15 +98,24 @@ class ExecutionScope:
                 run.note(f"Used a stand-in for {what}, which nobody gave.")
                 if shape:
                     return _STAND_INS.get(shape.kind, "s3://stand-in/value")
-                if join := value.get("Std:Join"):  # Free text, such as a message, keeps the parts that are known.
-                    return evaluate({"Std:Join": join | {"Values": self.resolve(join["Values"], None, run)}}, self)
+                if join := value.get(
+                    "Std:Join"
+                ):  # Free text, such as a message, keeps the parts that are known.
+                    return evaluate(
+                        {"Std:Join": join | {"Values": self.resolve(join["Values"], None, run)}},
+                        self,
+                    )
                 return "stand-in"
         if isinstance(value, list):
             member = shape.member if shape and shape.type_name == "list" else None
             return [self.resolve(entry, member, run) for entry in value]
         if isinstance(value, dict):
-            given = {key: entry for key, entry in value.items() if entry is not None or shape is None}
-            return {key: self.resolve(entry, _member(shape, key), run) for key, entry in given.items()}
+            given = {
+                key: entry for key, entry in value.items() if entry is not None or shape is None
+            }
+            return {
+                key: self.resolve(entry, _member(shape, key), run) for key, entry in given.items()
+            }
         return value
 
     def _now(self) -> str:
@@ -98,7 +127,9 @@ def property_file_uris(step: Mapping[str, Any], job: Mapping[str, Any]) -> dict[
     uris = {}
     for _, file in entries(step, "PropertyFiles"):
         with suppress(LookupError):
-            folder = follow(job, ("ProcessingOutputConfig", "Outputs", file["OutputName"], "S3Output", "S3Uri"))
+            folder = required_at(
+                job, ("ProcessingOutputConfig", "Outputs", file["OutputName"], "S3Output", "S3Uri")
+            )
             uris[file["PropertyFileName"]] = f"{folder.rstrip('/')}/{file['FilePath']}"
     return uris
 

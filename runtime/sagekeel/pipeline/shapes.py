@@ -28,7 +28,10 @@ class Shape:
     @cached_property
     def members(self) -> dict[str, "Shape"]:
         """A structure's members."""
-        return {key: named_shape(member["shape"]) for key, member in self._model.get("members", {}).items()}
+        return {
+            key: named_shape(member["shape"])
+            for key, member in self._model.get("members", {}).items()
+        }
 
     @cached_property
     def member(self) -> "Shape":

@@ -23,13 +23,18 @@ THROTTLING_CODES = frozenset(
         "TransactionInProgressException",
     }
 )
-_BY_REASON = {"CapacityError": ExceptionType.CAPACITY_ERROR, "InternalServerError": ExceptionType.JOB_INTERNAL_ERROR}
+_BY_REASON = {
+    "CapacityError": ExceptionType.CAPACITY_ERROR,
+    "InternalServerError": ExceptionType.JOB_INTERNAL_ERROR,
+}
 
 
 class JobFailed(Exception):
     """A SageMaker job that ended as Failed or Stopped. `description` is its Describe response."""
 
-    def __init__(self, name: str, reason: str, description: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, name: str, reason: str, description: Mapping[str, Any] | None = None
+    ) -> None:
         super().__init__(name, reason, description)
         self.name = name
         self.reason = reason

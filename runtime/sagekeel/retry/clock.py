@@ -4,7 +4,9 @@ import threading
 import time
 from typing import Protocol
 
-_LONGEST_SLEEP = 86_400.0  # A legal wait can be centuries, which is more than the system's timers take.
+_LONGEST_SLEEP = (
+    86_400.0  # A legal wait can be centuries, which is more than the system's timers take.
+)
 
 
 class Clock(Protocol):

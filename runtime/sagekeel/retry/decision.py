@@ -38,9 +38,13 @@ def decide(
     if policy.max_attempts is not None and retries >= policy.max_attempts:
         return Stop(f"MaxAttempts is {policy.max_attempts}, and that many retries were made")
     if policy.expire_after_min is not None and elapsed >= policy.expire_after_min * 60:
-        return Stop(f"ExpireAfterMin is {policy.expire_after_min}, and it failed {format_duration(elapsed)} in")
+        return Stop(
+            f"ExpireAfterMin is {policy.expire_after_min}, and it failed {format_duration(elapsed)} in"
+        )
     seconds = wait_before(policy, retries + 1)
-    return Wait(seconds) if math.isfinite(elapsed + seconds) else Stop("the next wait would never end")
+    return (
+        Wait(seconds) if math.isfinite(elapsed + seconds) else Stop("the next wait would never end")
+    )
 
 
 def policy_for(policies: Sequence[RetryPolicy], error: ExceptionType) -> RetryPolicy | None:
@@ -63,11 +67,17 @@ def wait_before(policy: RetryPolicy, retry: int) -> float:
         return math.inf
 
 
-def narrowed(policies: Sequence[RetryPolicy], allowed: Collection[ExceptionType]) -> tuple[RetryPolicy, ...]:
+def narrowed(
+    policies: Sequence[RetryPolicy], allowed: Collection[ExceptionType]
+) -> tuple[RetryPolicy, ...]:
     """`policies` with only the `allowed` types, each type in the first policy that names it."""
     left, kept = set(allowed), []
     for policy in policies:
         if types := [error for error in policy.exception_types if error in left]:
             left.difference_update(types)
-            kept.append(policy if len(types) == len(policy.exception_types) else replace(policy, exception_types=types))
+            kept.append(
+                policy
+                if len(types) == len(policy.exception_types)
+                else replace(policy, exception_types=types)
+            )
     return tuple(kept)

@@ -58,17 +58,28 @@ def retrying(
     if not policies or not all(isinstance(policy, RetryPolicy) for policy in policies):
         raise ValueError("retrying takes one or more RetryPolicy objects, as in @retrying(policy).")
     if not isinstance(jitter, int | float) or not 0 <= jitter <= 1:
-        raise ValueError(f"jitter is {shown(jitter)}; it is the share of a wait that may be cut, 0 to 1.")
+        raise ValueError(
+            f"jitter is {shown(jitter)}; it is the share of a wait that may be cut, 0 to 1."
+        )
     time = clock or SystemClock()
     now = time.now
 
-    def wait_after(error: Exception, name: str, history: Counter[ExceptionType], started: float) -> float | None:
+    def wait_after(
+        error: Exception, name: str, history: Counter[ExceptionType], started: float
+    ) -> float | None:
         kind, elapsed = classify(error), now() - started
         decision = decide(policies, kind, history, elapsed)
         if kind is None or isinstance(decision, Stop) or cancelled():
             return None
         history[kind] += 1
-        retry = Retry(name, history.total(), error, kind, decision.seconds * (1 - jitter * random.random()), elapsed)
+        retry = Retry(
+            name,
+            history.total(),
+            error,
+            kind,
+            decision.seconds * (1 - jitter * random.random()),
+            elapsed,
+        )
         _log.warning(
             "%s: attempt %d failed with %s; retrying in %s: %s",
             *(name, retry.attempt, kind, format_duration(retry.wait), error),
@@ -83,7 +94,9 @@ def retrying(
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         name = getattr(function, "__qualname__", repr(function))
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise ValueError(f"{name} is a generator, which fails after it returns; put retrying on what reads it.")
+            raise ValueError(
+                f"{name} is a generator, which fails after it returns; put retrying on what reads it."
+            )
 
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
             started, history = now(), None
@@ -111,7 +124,9 @@ def retrying(
                     if cancelled():
                         raise
 
-        is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+        is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+            type(function).__call__
+        )
         return cast(Callable[P, R], functools.wraps(function)(call_async if is_async else call))
 
     return decorate

@@ -15,7 +15,9 @@ from sagekeel.retry.decorator import Retry, retrying
 from sagekeel.retry.policy import ExceptionType, RetryPolicy
 
 # A failed look at a job says nothing about the job, so it is tried again for about half an hour.
-_KEEP_LOOKING = RetryPolicy(AUTOMATIC.exception_types, interval_seconds=2, backoff_rate=2, max_attempts=10)
+_KEEP_LOOKING = RetryPolicy(
+    AUTOMATIC.exception_types, interval_seconds=2, backoff_rate=2, max_attempts=10
+)
 
 _creating: ContextVar[bool] = ContextVar("creating", default=False)
 
@@ -46,7 +48,9 @@ def run_job(
     """
     resource = next((job for job in JOBS if job.name_key in request), None)
     if resource is None:
-        raise ValueError(f"The request must name its job with one of {', '.join(job.name_key for job in JOBS)}.")
+        raise ValueError(
+            f"The request must name its job with one of {', '.join(job.name_key for job in JOBS)}."
+        )
     if not isinstance(poll_seconds, int | float) or not poll_seconds > 0:
         raise ValueError(f"poll_seconds is {shown(poll_seconds)}; it must be more than 0.")
     if isinstance(policies, RetryPolicy):
@@ -54,7 +58,9 @@ def run_job(
     job = _Job(client, resource, request, poll_seconds, cancel, clock or SystemClock())
 
     def of_the_job(error: Exception) -> ExceptionType | None:
-        return None if job.is_live else classify(error)  # Never start a second job beside one that may be running.
+        return (
+            None if job.is_live else classify(error)
+        )  # Never start a second job beside one that may be running.
 
     def attempt() -> dict[str, Any]:
         job.create()
@@ -62,7 +68,13 @@ def run_job(
 
     attempt.__qualname__ = str(request[resource.name_key])
     retry = retrying(
-        *policies, AUTOMATIC, jitter=jitter, classify=of_the_job, on_retry=on_retry, cancel=cancel, clock=job.clock
+        *policies,
+        AUTOMATIC,
+        jitter=jitter,
+        classify=of_the_job,
+        on_retry=on_retry,
+        cancel=cancel,
+        clock=job.clock,
     )
     try:
         return retry(attempt)()
@@ -120,7 +132,9 @@ class _Job:
         from botocore.exceptions import BotoCoreError, ClientError
 
         if self.may_exist:
-            with suppress(BotoCoreError, ClientError):  # The error that led here is the one to raise.
+            with suppress(
+                BotoCoreError, ClientError
+            ):  # The error that led here is the one to raise.
                 self._call("stop")
 
     def _exists(self) -> bool:
@@ -131,13 +145,17 @@ class _Job:
         return False
 
     def _call(self, verb: Any, **request: Any) -> dict[str, Any]:
-        return self.resource.call(self.client, verb, **{**request, self.resource.name_key: self.name})
+        return self.resource.call(
+            self.client, verb, **{**request, self.resource.name_key: self.name}
+        )
 
 
 @contextmanager
 def _one_request(client: Any) -> Iterator[None]:
     """Keep botocore's own retries from multiplying a policy's count, for this thread's call alone."""
-    client.meta.events.register_first("needs-retry.sagemaker", _veto_retry, unique_id="sagekeel-one-request")
+    client.meta.events.register_first(
+        "needs-retry.sagemaker", _veto_retry, unique_id="sagekeel-one-request"
+    )
     token = _creating.set(True)
     try:
         yield

@@ -7,7 +7,7 @@ from typing import Any
 
 from sagekeel.problems import Code, Problem, closest, did_you_mean, raise_errors, shown
 from sagekeel.ranges import Range, python_name
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 
 MALFORMED = Code("SK101", "error")
 BAD_EXCEPTION_TYPE = Code("SK102", "error")
@@ -60,7 +60,13 @@ class RetryPolicy:
     def __post_init__(self) -> None:
         types: Any = self.exception_types
         if isinstance(types, str | tuple | set | frozenset):
-            types = [types] if isinstance(types, str) else list(types) if isinstance(types, tuple) else sorted(types)
+            types = (
+                [types]
+                if isinstance(types, str)
+                else list(types)
+                if isinstance(types, tuple)
+                else sorted(types)
+            )
         numbers = {key: getattr(self, python_name(key)) for key in _RANGES}
         given = {key: value for key, value in numbers.items() if value is not None}
         raise_errors(policy_problems({"ExceptionType": types, **given}, _option_name))
@@ -68,7 +74,7 @@ class RetryPolicy:
         defaults = {"IntervalSeconds": 1, "BackoffRate": 2.0}
         if "ExpireAfterMin" not in given:
             defaults["MaxAttempts"] = DEFAULT_MAX_ATTEMPTS
-        known = (name if is_unknown(name) else ExceptionType(name) for name in types)
+        known = (name if is_unresolved(name) else ExceptionType(name) for name in types)
         object.__setattr__(self, "exception_types", tuple(dict.fromkeys(known)))
         for key, value in (defaults | given).items():
             object.__setattr__(self, python_name(key), _RANGES[key].tidy(value))
@@ -77,11 +83,15 @@ class RetryPolicy:
     def from_json(cls, data: Mapping[str, Any]) -> "RetryPolicy":
         """Read one entry of a step's RetryPolicies."""
         raise_errors(policy_problems(data))
-        return cls(data["ExceptionType"], **{python_name(key): data[key] for key in _RANGES if key in data})
+        return cls(
+            data["ExceptionType"], **{python_name(key): data[key] for key in _RANGES if key in data}
+        )
 
     def to_json(self) -> dict[str, Any]:
         """One entry of a step's RetryPolicies. A limit of 0 is kept: without it, "never" would mean five retries."""
-        numbers = {key: value for key in _RANGES if (value := getattr(self, python_name(key))) is not None}
+        numbers = {
+            key: value for key in _RANGES if (value := getattr(self, python_name(key))) is not None
+        }
         return {"ExceptionType": [str(name) for name in self.exception_types], **numbers}
 
 
@@ -92,7 +102,9 @@ def _option_name(key: str) -> str:
 def policy_problems(data: object, spell: Callable[[str], str] = str) -> Iterator[Problem]:
     """Check one policy in its JSON form. `spell` gives the name by which the user knows each key."""
     if not isinstance(data, Mapping):
-        yield MALFORMED.at((), f"A retry policy is {shown(data)}; it must be an object with an ExceptionType.")
+        yield MALFORMED.at(
+            (), f"A retry policy is {shown(data)}; it must be an object with an ExceptionType."
+        )
         return
     for key in data:
         if key not in _KEYS:
@@ -101,27 +113,46 @@ def policy_problems(data: object, spell: Callable[[str], str] = str) -> Iterator
     yield from _exception_type_problems(data.get("ExceptionType"), spell("ExceptionType"))
     for key, allowed in _RANGES.items():
         if key in data and (complaint := allowed.complaint(spell(key), data[key])):
-            if key == "MaxAttempts" and isinstance(data[key], int) and data[key] > 0 and data[key] is not True:
+            if (
+                key == "MaxAttempts"
+                and isinstance(data[key], int)
+                and data[key] > 0
+                and data[key] is not True
+            ):
                 complaint += f" To retry for longer, use {spell('ExpireAfterMin')}."
             yield OUT_OF_RANGE.at((key,), complaint)
     if "MaxAttempts" in data and "ExpireAfterMin" in data:
-        attempts, expiry = (f"{spell(key)} ({shown(data[key])})" for key in ("MaxAttempts", "ExpireAfterMin"))
-        yield TWO_LIMITS.at(("ExpireAfterMin",), f"{attempts} and {expiry} are both set; SageMaker allows only one.")
+        attempts, expiry = (
+            f"{spell(key)} ({shown(data[key])})" for key in ("MaxAttempts", "ExpireAfterMin")
+        )
+        yield TWO_LIMITS.at(
+            ("ExpireAfterMin",), f"{attempts} and {expiry} are both set; SageMaker allows only one."
+        )
 
 
 def _exception_type_problems(types: object, name: str) -> Iterator[Problem]:
     path = ("ExceptionType",)
     valid = [member.value for member in ExceptionType]
     if isinstance(types, str):
-        if not is_unknown(types):
-            yield TYPE_NOT_A_LIST.at(path, f"{name} is one string; AWS documents a list. Write [{shown(types)}].")
+        if not is_unresolved(types):
+            yield TYPE_NOT_A_LIST.at(
+                path, f"{name} is one string; AWS documents a list. Write [{shown(types)}]."
+            )
         types = [types]
     if not isinstance(types, list) or not types:
         given = "missing" if types is None else shown(types)
-        yield BAD_EXCEPTION_TYPE.at(path, f"{name} is {given}; it must list one or more of {', '.join(valid)}.")
+        yield BAD_EXCEPTION_TYPE.at(
+            path, f"{name} is {given}; it must list one or more of {', '.join(valid)}."
+        )
         return
     for index, entry in enumerate(types):
-        if entry not in valid and not is_unknown(entry):
+        if entry not in valid and not is_unresolved(entry):
             match = closest(str(entry).rpartition(".")[2], ExceptionType.__members__)
-            hint = f"Did you mean {ExceptionType[match]}?" if match else f"The types are {', '.join(valid)}."
-            yield BAD_EXCEPTION_TYPE.at((*path, index), f"{name} has {shown(entry)}, which SageMaker lacks. {hint}")
+            hint = (
+                f"Did you mean {ExceptionType[match]}?"
+                if match
+                else f"The types are {', '.join(valid)}."
+            )
+            yield BAD_EXCEPTION_TYPE.at(
+                (*path, index), f"{name} has {shown(entry)}, which SageMaker lacks. {hint}"
+            )

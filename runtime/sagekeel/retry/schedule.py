@@ -47,7 +47,9 @@ class Schedule:
     reason: str
 
 
-def leap(policies: Sequence[RetryPolicy], outage: Outage, history: History, elapsed: float) -> Leap | Stop:
+def leap(
+    policies: Sequence[RetryPolicy], outage: Outage, history: History, elapsed: float
+) -> Leap | Stop:
     """Pass over the attempts, from one that starts now, that will fail and be retried. Stop if they never end."""
     error = outage.error
     policy = policy_for(policies, error) if error else None
@@ -94,14 +96,19 @@ def total_wait(policy: RetryPolicy, first_retry: int, count: int) -> float:
     if rate in (0, 1):
         return first * count if rate else first
     try:
-        return first * math.expm1(count * math.log(rate)) / (rate - 1)  # A geometric sum, exact near a rate of 1.
+        return (
+            first * math.expm1(count * math.log(rate)) / (rate - 1)
+        )  # A geometric sum, exact near a rate of 1.
     except OverflowError:
         return math.inf
 
 
 def never_expires(policy: RetryPolicy) -> bool:
     """Whether the waits shrink so fast that they never add up to the policy's expiry."""
-    return bool(policy.expire_after_min) and total_wait(policy, 1, _ENDLESS) < (policy.expire_after_min or 0) * 60
+    return (
+        bool(policy.expire_after_min)
+        and total_wait(policy, 1, _ENDLESS) < (policy.expire_after_min or 0) * 60
+    )
 
 
 def endless_reason(policy: RetryPolicy) -> str:

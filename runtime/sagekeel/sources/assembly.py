@@ -51,16 +51,29 @@ def stacks(folder: str | os.PathLike[str]) -> list[Stack]:
     """Every stack, each after those that it depends on. Raises SagekeelError."""
     manifest = Path(folder) / _MANIFEST
     if not manifest.is_file():
-        raise SagekeelError(f"{folder}: It has no {_MANIFEST}, so it is not a cdk.out folder. Run cdk synth.")
+        raise SagekeelError(
+            f"{folder}: It has no {_MANIFEST}, so it is not a cdk.out folder. Run cdk synth."
+        )
     try:
         return list(_stacks(Path(folder)))
-    except (LookupError, TypeError, AttributeError, ValueError, CycleError, RecursionError) as error:
-        raise SagekeelError(f"{manifest}: It is not as CDK writes it ({error!r:.80}). Run cdk synth again.") from None
+    except (
+        LookupError,
+        TypeError,
+        AttributeError,
+        ValueError,
+        CycleError,
+        RecursionError,
+    ) as error:
+        raise SagekeelError(
+            f"{manifest}: It is not as CDK writes it ({error!r:.80}). Run cdk synth again."
+        ) from None
 
 
 def _stacks(folder: Path) -> Iterator[Stack]:
     artifacts = read_values(folder / _MANIFEST)[0].get("artifacts", {})
-    order = TopologicalSorter({name: artifact.get("dependencies", []) for name, artifact in artifacts.items()})
+    order = TopologicalSorter(
+        {name: artifact.get("dependencies", []) for name, artifact in artifacts.items()}
+    )
     for name in order.static_order():
         kind = artifacts.get(name, {}).get("type")
         if kind == "aws:cloudformation:stack":
@@ -72,17 +85,29 @@ def _stacks(folder: Path) -> Iterator[Stack]:
 def _stack(folder: Path, name: str, artifacts: Mapping[str, Any]) -> Stack:
     def needed(kind: str) -> dict[str, Any]:
         others = (other for other in artifacts[name].get("dependencies", []) if other in artifacts)
-        return {other: artifacts[other]["properties"] for other in others if artifacts[other]["type"] == kind}
+        return {
+            other: artifacts[other]["properties"]
+            for other in others
+            if artifacts[other]["type"] == kind
+        }
 
     properties = artifacts[name]["properties"]
-    account, _, region = artifacts[name].get("environment", "").removeprefix("aws://").partition("/")
+    account, _, region = (
+        artifacts[name].get("environment", "").removeprefix("aws://").partition("/")
+    )
     return Stack(
         name=properties.get("stackName", name),
         template=folder / properties["templateFile"],
         account=None if account in ("", "unknown-account") else account,
         region=None if region in ("", "unknown-region") else region,
-        dependencies=tuple(its.get("stackName", other) for other, its in needed("aws:cloudformation:stack").items()),
-        files=tuple(asset for its in needed("cdk:asset-manifest").values() for asset in _files(folder / its["file"])),
+        dependencies=tuple(
+            its.get("stackName", other) for other, its in needed("aws:cloudformation:stack").items()
+        ),
+        files=tuple(
+            asset
+            for its in needed("cdk:asset-manifest").values()
+            for asset in _files(folder / its["file"])
+        ),
         parameters=properties.get("parameters", {}),
         tags=properties.get("tags", {}),
     )
@@ -93,4 +118,9 @@ def _files(manifest: Path) -> Iterator[FileAsset]:
         source = asset["source"]
         for destination in asset["destinations"].values() if "path" in source else ():
             path = manifest.parent / source["path"]
-            yield FileAsset(path, source.get("packaging", "file"), destination["bucketName"], destination["objectKey"])
+            yield FileAsset(
+                path,
+                source.get("packaging", "file"),
+                destination["bucketName"],
+                destination["objectKey"],
+            )

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, Literal
 
+from sagekeel.nested import value_at
 from sagekeel.problems import Path, shown
 from sagekeel.sources import stand_ins
 from sagekeel.sources.document import Document, Loaded
 from sagekeel.sources.files import parse_text
-from sagekeel.sources.parsed import Parsed, ParseError, dig
-from sagekeel.unknown import is_unknown
+from sagekeel.sources.parsed import Parsed, ParseError
+from sagekeel.tokens import is_unresolved
 
 _BLOCKS: tuple[Path, ...] = ((), ("Fn::Sub",), ("Fn::Sub", 0))
 
@@ -21,7 +22,7 @@ class Collector:
 
     loaded: Loaded
     file: str
-    fills_holes: bool
+    uses_stand_ins: bool
     name: str = ""
     address: str = ""
     suppressions: Mapping[str, str] = field(default_factory=dict)
@@ -29,9 +30,13 @@ class Collector:
 
     def pipeline(self, parsed: Parsed, name: object = None, parallelism: object = None) -> None:
         limit = str(parallelism)
-        self._add("pipeline", parsed, name, int(limit) if limit.isdecimal() and len(limit) < 10 else None)
+        self._add(
+            "pipeline", parsed, name, int(limit) if limit.isdecimal() and len(limit) < 10 else None
+        )
 
-    def pipeline_text(self, place: Parsed, text: object, name: object = None, parallelism: object = None) -> None:
+    def pipeline_text(
+        self, place: Parsed, text: object, name: object = None, parallelism: object = None
+    ) -> None:
         """A definition held as the string `text`, which is what `place` resolves to."""
         if isinstance(text, dict):
             self.pipeline(replace(place, value=text), name, parallelism)
@@ -40,7 +45,9 @@ class Collector:
             if isinstance(parsed.value, dict):
                 self.pipeline(parsed, name, parallelism)
             else:
-                self.error(place, f"The definition is {shown(parsed.value)}; it must be a JSON object.")
+                self.error(
+                    place, f"The definition is {shown(parsed.value)}; it must be a JSON object."
+                )
 
     def manifests(self, parsed: Parsed) -> None:
         """One Kubernetes object, or a list of them in JSON's form or in Kubernetes' own."""
@@ -48,10 +55,10 @@ class Collector:
         if isinstance(value, list):
             for index in range(len(value)):
                 self.manifests(parsed.part(index))
-        elif str(dig(value, "kind")).endswith("List") and isinstance(value.get("items"), list):
+        elif str(value_at(value, "kind")).endswith("List") and isinstance(value.get("items"), list):
             self.manifests(parsed.part("items"))
         elif isinstance(value, dict):
-            self._add("manifest", parsed, dig(value, "metadata", "name"))
+            self._add("manifest", parsed, value_at(value, "metadata", "name"))
 
     def embedded(self, place: Parsed, text: object, what: str, suffix: str) -> list[Parsed]:
         """The values in `text`, with lines that point into the file around it. Why there are none is recorded."""
@@ -66,16 +73,21 @@ class Collector:
         def placed(inner: Parsed) -> Parsed:
             return Parsed(inner.value, lambda path: outer(inner.line_of(path)), inner.problems)
 
-        quoted = stand_ins.quote_bare_holes(text) if suffix == ".json" else text
+        quoted = stand_ins.quote_bare_tokens(text) if suffix == ".json" else text
         try:
             values = parse_text(quoted, suffix)
         except ParseError as error:
             if quoted == text:
-                self._record(self.loaded.errors, outer(error.line), f"The {what} cannot be read. {error}")
+                self._record(
+                    self.loaded.errors, outer(error.line), f"The {what} cannot be read. {error}"
+                )
             else:
-                self.skip(place, f"The {what} is put together from parts that are known only at deploy time.")
+                self.skip(
+                    place,
+                    f"The {what} is put together from parts that are known only at deploy time.",
+                )
             return []
-        if any(is_unknown(inner.value) for inner in values):
+        if any(is_unresolved(inner.value) for inner in values):
             self.skip(place, f"The whole {what} is known only at deploy time.")
             return []
         return [placed(inner) for inner in values]
@@ -84,22 +96,32 @@ class Collector:
         self._record(self.loaded.skipped, place.line_of(()), why)
 
     def skip_s3_definition(self, place: Parsed) -> None:
-        self.skip(place, "The definition is in S3, and sagekeel reads only local files. Give it a copy.")
+        self.skip(
+            place, "The definition is in S3, and sagekeel reads only local files. Give it a copy."
+        )
 
     def error(self, place: Parsed, why: str) -> None:
         self._record(self.loaded.errors, place.line_of(()), why)
 
     def _record(self, messages: list[str], line: int, why: str) -> None:
-        messages.append(f"{self.file}:{line}: {self.name}: {why}" if self.name else f"{self.file}:{line}: {why}")
+        messages.append(
+            f"{self.file}:{line}: {self.name}: {why}" if self.name else f"{self.file}:{line}: {why}"
+        )
 
     def _add(
-        self, kind: Literal["pipeline", "manifest"], parsed: Parsed, name: object, parallelism: int | None = None
+        self,
+        kind: Literal["pipeline", "manifest"],
+        parsed: Parsed,
+        name: object,
+        parallelism: int | None = None,
     ) -> None:
-        if not isinstance(name, str) or not name or is_unknown(name):
+        if not isinstance(name, str) or not name or is_unresolved(name):
             name = self.name or PurePath(self.file).stem.strip("<>")
         used = dict(self.guessed)
-        data = stand_ins.fill(parsed.value, used) if self.fills_holes else parsed.value
+        data = stand_ins.fill(parsed.value, used) if self.uses_stand_ins else parsed.value
         described = stand_ins.described(used)
         place = self.file, parsed.line_of, parsed.problems
-        document = Document(kind, name, data, *place, self.suppressions, parallelism, described, self.address)
+        document = Document(
+            kind, name, data, *place, self.suppressions, parallelism, described, self.address
+        )
         self.loaded.documents.append(document)

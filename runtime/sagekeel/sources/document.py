@@ -46,4 +46,8 @@ class Loaded:
 def suppressions_in(keys: object) -> dict[str, Any]:
     """The reasons, by code as it is written, among the keys of a Metadata or annotations object."""
     items = keys.items() if isinstance(keys, Mapping) else ()
-    return {key.removeprefix(SUPPRESS_PREFIX): reason for key, reason in items if key.startswith(SUPPRESS_PREFIX)}
+    return {
+        key.removeprefix(SUPPRESS_PREFIX): reason
+        for key, reason in items
+        if key.startswith(SUPPRESS_PREFIX)
+    }

@@ -23,7 +23,9 @@ def read_values(path: str | os.PathLike[str]) -> list[Any]:
 
 def parse_file(file: str) -> list[Parsed]:
     if file.endswith(".py"):
-        raise SagekeelError(f"{file}: sagekeel does not run an app. Run `cdk synth`, and give it cdk.out.")
+        raise SagekeelError(
+            f"{file}: sagekeel does not run an app. Run `cdk synth`, and give it cdk.out."
+        )
     try:
         return parse_text(_text(file), Path(file).suffix.lower())
     except ParseError as error:
@@ -65,11 +67,17 @@ def _text(file: str) -> str:
     except OSError as error:
         raise SagekeelError(f"{display_name(file)}: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
-        raise SagekeelError(f"{display_name(file)}: It is larger than {MAX_BYTES >> 20} MiB, which is the limit.")
+        raise SagekeelError(
+            f"{display_name(file)}: It is larger than {MAX_BYTES >> 20} MiB, which is the limit."
+        )
     if data.startswith(b"PK\x03\x04"):
-        raise ParseError("This is a zip archive. For a Terraform plan, give what `terraform show -json` prints.")
+        raise ParseError(
+            "This is a zip archive. For a Terraform plan, give what `terraform show -json` prints."
+        )
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise ParseError("This is not UTF-8 or UTF-16 text. Save the file as UTF-8.", line) from None
+        raise ParseError(
+            "This is not UTF-8 or UTF-16 text. Save the file as UTF-8.", line
+        ) from None

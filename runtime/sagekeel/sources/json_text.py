@@ -35,7 +35,9 @@ def parse_json(text: str) -> list[Parsed]:
 
     def refuse_constant(name: str) -> NoReturn:
         found = (match for match in re.finditer(f"{STRING}|({name})", text) if match[1])
-        raise json.JSONDecodeError(f"JSON has no {name}; give a finite number", text, next(found).start())
+        raise json.JSONDecodeError(
+            f"JSON has no {name}; give a finite number", text, next(found).start()
+        )
 
     decoder = json.JSONDecoder(object_pairs_hook=build_object, parse_constant=refuse_constant)
     lines = _Lines(text)
@@ -49,7 +51,9 @@ def parse_json(text: str) -> list[Parsed]:
         except RecursionError:
             raise ParseError(TOO_DEEP, lines.at(start)) from None
         except ValueError:
-            raise ParseError("It holds a number with thousands of digits.", lines.at(start)) from None
+            raise ParseError(
+                "It holds a number with thousands of digits.", lines.at(start)
+            ) from None
         if is_too_deep(value):
             raise ParseError(TOO_DEEP, lines.at(start))
         problems = tuple(_duplicates(value, (), repeated)) if repeated else ()
@@ -63,7 +67,9 @@ def _after(pattern: re.Pattern[str], text: str, position: int) -> int:
     return match.end() if match else position
 
 
-def _duplicates(value: object, path: Path, repeated: dict[int, tuple[object, list[str]]]) -> Iterator[Problem]:
+def _duplicates(
+    value: object, path: Path, repeated: dict[int, tuple[object, list[str]]]
+) -> Iterator[Problem]:
     if id(value) in repeated:
         yield from (duplicate_key((*path, key)) for key in repeated[id(value)][1])
     if isinstance(value, dict | list):
@@ -91,7 +97,9 @@ def _explained(text: str, error: json.JSONDecodeError) -> ParseError:
         cause = "a string holds a line break or a control character. Close the string, or escape the character"
     elif not rest[0].isascii() or not rest[0].isprintable():
         name = unicodedata.name(rest[0], "a control character")
-        cause = f"it has U+{ord(rest[0]):04X} ({name}) outside a string. Type the plain ASCII character"
+        cause = (
+            f"it has U+{ord(rest[0]):04X} ({name}) outside a string. Type the plain ASCII character"
+        )
     else:
         cause = f"{error.msg.removesuffix(' starting at')} at column {error.colno}"
     return ParseError(f"This is not valid JSON: {cause}.", text.count("\n", 0, position) + 1)
@@ -126,7 +134,9 @@ class _Lines:
         text = self._text
         members: dict[str | int, tuple[int, int]] = {}
         position = start + 1
-        while text[start] in "{[" and text[label := _after(_PUNCTUATION, text, position)] not in "]}":
+        while (
+            text[start] in "{[" and text[label := _after(_PUNCTUATION, text, position)] not in "]}"
+        ):
             key, position = len(members), label
             if text[start] == "{":
                 key, position = _SKIPPER.raw_decode(text, label)

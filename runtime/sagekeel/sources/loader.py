@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sagekeel.errors import SagekeelError
+from sagekeel.nested import value_at
 from sagekeel.sources import assembly
 from sagekeel.sources.collector import Collector
 from sagekeel.sources.document import Loaded
 from sagekeel.sources.files import STDIN, display_name, parse_file
-from sagekeel.sources.parsed import Parsed, dig
+from sagekeel.sources.parsed import Parsed
 from sagekeel.sources.templates import Surroundings, collect_template, is_template
 from sagekeel.sources.terraform import collect_terraform, is_terraform
 
@@ -50,12 +51,18 @@ def scan(path: str | os.PathLike[str], *, stand_ins: bool = False) -> Loaded:
             part.errors.append(str(error))
         nested.update(opened for opened in around.opened if opened != Path(source).resolve())
     for source, part in found.items():
-        if part.errors or Path(source).resolve() not in nested:  # Or it was read already, with its parent's values.
+        if (
+            part.errors or Path(source).resolve() not in nested
+        ):  # Or it was read already, with its parent's values.
             loaded.documents += part.documents
             loaded.skipped += part.skipped
             loaded.errors += part.errors
     if not loaded.documents and not loaded.errors:
-        why = "Nothing in it could be read:\n" + "\n".join(loaded.skipped) if loaded.skipped else _NOTHING
+        why = (
+            "Nothing in it could be read:\n" + "\n".join(loaded.skipped)
+            if loaded.skipped
+            else _NOTHING
+        )
         return Loaded(errors=[f"{display_name(file)}: {why}"])
     loaded.errors = list(dict.fromkeys(loaded.errors))
     return loaded
@@ -83,7 +90,11 @@ def _sources(folder: Path, loaded: Loaded) -> Iterator[tuple[str, assembly.Stack
 def _surroundings(stack: assembly.Stack | None) -> Surroundings:
     if stack is None:
         return Surroundings()
-    pseudo = {"AWS::StackName": stack.name, "AWS::AccountId": stack.account, "AWS::Region": stack.region}
+    pseudo = {
+        "AWS::StackName": stack.name,
+        "AWS::AccountId": stack.account,
+        "AWS::Region": stack.region,
+    }
     given = {name: value for name, value in pseudo.items() if value} | dict(stack.parameters)
     return Surroundings(given, {asset.key: asset.path for asset in stack.files})
 
@@ -96,16 +107,27 @@ def _collect(parsed: Parsed, into: Collector, around: Surroundings) -> None:
             collect_terraform(parsed, into)
         case {"Steps": _} | {"Version": "2020-12-01"}:
             into.pipeline(parsed)
-        case {"PipelineDefinition": text} as described:  # describe-pipeline's output, or create-pipeline's input
-            limit = dig(described, "ParallelismConfiguration", "MaxParallelExecutionSteps")
-            into.pipeline_text(parsed.part("PipelineDefinition"), text, described.get("PipelineName"), limit)
+        case {
+            "PipelineDefinition": text
+        } as described:  # describe-pipeline's output, or create-pipeline's input
+            limit = value_at(described, "ParallelismConfiguration", "MaxParallelExecutionSteps")
+            into.pipeline_text(
+                parsed.part("PipelineDefinition"), text, described.get("PipelineName"), limit
+            )
         case {"PipelineDefinitionS3Location": _}:
             into.skip_s3_definition(parsed)
-        case str(text) if text.lstrip().startswith("{"):  # The same, with --query PipelineDefinition
+        case str(text) if text.lstrip().startswith(
+            "{"
+        ):  # The same, with --query PipelineDefinition
             into.pipeline_text(parsed, text)
-        case {"kind": "Pipeline", "spec": {"pipelineDefinition": text} as spec}:  # AWS Controllers for Kubernetes
-            limit = dig(spec, "parallelismConfiguration", "maxParallelExecutionSteps")
-            into.pipeline_text(parsed.part("spec", "pipelineDefinition"), text, spec.get("pipelineName"), limit)
+        case {
+            "kind": "Pipeline",
+            "spec": {"pipelineDefinition": text} as spec,
+        }:  # AWS Controllers for Kubernetes
+            limit = value_at(spec, "parallelismConfiguration", "maxParallelExecutionSteps")
+            into.pipeline_text(
+                parsed.part("spec", "pipelineDefinition"), text, spec.get("pipelineName"), limit
+            )
         case {"kind": "List", "items": []}:
             into.skip(parsed, "The list is empty.")
         case {"kind": _} | {"apiVersion": _}:
@@ -118,5 +140,6 @@ def _collect(parsed: Parsed, into: Collector, around: Surroundings) -> None:
             *map(str.lower, keys)
         }:
             into.error(
-                parsed, "Its keys are in the wrong letter case. Write Version and Steps, or apiVersion and kind."
+                parsed,
+                "Its keys are in the wrong letter case. Write Version and Steps, or apiVersion and kind.",
             )

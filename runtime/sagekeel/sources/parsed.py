@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from sagekeel.nested import value_at
 from sagekeel.problems import Code, Path, Problem, shown
 
 DUPLICATE_KEY = Code("SK001", "error")
@@ -36,32 +37,33 @@ class Parsed:
         """What is at `path`; its value is None if a key is missing."""
         value = self.value
         for key in path:
-            value = value[key] if isinstance(key, int) and isinstance(value, list) else dig(value, str(key))
+            value = (
+                value[key]
+                if isinstance(key, int) and isinstance(value, list)
+                else value_at(value, str(key))
+            )
         problems = tuple(
             problem.code.at(problem.path[len(path) :], problem.message)
             for problem in self.problems
             if problem.path[: len(path)] == path
         )
         return Parsed(
-            value, lambda rest: self.line_of(path + rest), problems, lambda rest: self.block_line(path + rest)
+            value,
+            lambda rest: self.line_of(path + rest),
+            problems,
+            lambda rest: self.block_line(path + rest),
         )
 
 
 def duplicate_key(path: Path) -> Problem:
-    fix = "If a second object starts here, put --- above it." if path == ("apiVersion",) else "Remove one."
-    return DUPLICATE_KEY.at(path, f"The key {shown(path[-1])} is given twice, so one value is lost. {fix}")
-
-
-def dig(value: Any, *keys: str) -> Any:
-    """The value under `keys`, or None where the shape is another."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def mapping(value: Any, *keys: str) -> dict[str, Any]:
-    """The object under `keys`, or an empty one."""
-    return found if isinstance(found := dig(value, *keys), dict) else {}
+    fix = (
+        "If a second object starts here, put --- above it."
+        if path == ("apiVersion",)
+        else "Remove one."
+    )
+    return DUPLICATE_KEY.at(
+        path, f"The key {shown(path[-1])} is given twice, so one value is lost. {fix}"
+    )
 
 
 def is_too_deep(value: object) -> bool:

@@ -1,21 +1,21 @@
-"""Holes for deploy-time values, and plausible values to put in them, so that a template can be rehearsed."""
+"""Plausible values to put in place of tokens, so that a template can be rehearsed."""
 
 import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from sagekeel.nested import value_at
 from sagekeel.problems import shown
 from sagekeel.sources.json_text import STRING
-from sagekeel.sources.parsed import dig
-from sagekeel.unknown import is_unknown, unknown
+from sagekeel.tokens import is_unresolved, token_for
 
 ACCOUNT, REGION = "123456789012", "us-east-1"
 
-_HOLE = re.compile(r"[$#]\{Token\[([^\]]{0,200})\]\}")
-# A hole that stood outside quotes in JSON text is a number or a list. It keeps CDK's other spelling, #{...}.
-_BARE_HOLE = re.compile(rf"{STRING}|(?P<bare>{_HOLE.pattern})")
-_DYNAMIC_REFERENCE = re.compile(rf"\{{\{{resolve:(?:{_HOLE.pattern}|[^{{}}])*+\}}\}}")
+_TOKEN = re.compile(r"[$#]\{Token\[([^\]]{0,200})\]\}")
+# A token that stood outside quotes in JSON text is a number or a list. It keeps CDK's other spelling, #{...}.
+_BARE_TOKEN = re.compile(rf"{STRING}|(?P<bare>{_TOKEN.pattern})")
+_DYNAMIC_REFERENCE = re.compile(rf"\{{\{{resolve:(?:{_TOKEN.pattern}|[^{{}}])*+\}}\}}")
 _PARAMETER_USE = re.compile(r'"(\w+)": \{"Get": "Parameters\.([\w-]+)"')
 _WORD = "stand-in"
 _PSEUDO_PARAMETERS = {
@@ -62,30 +62,29 @@ _BY_KEY: dict[str, Any] = {
     "region": REGION,
     "expireafter": "P30D",
 }
-_LISTS = re.compile("(subnets|securitygroupids|instancetypes|exceptiontype|arguments|entrypoint|args|command)$")
+_LISTS = re.compile(
+    "(subnets|securitygroupids|instancetypes|exceptiontype|arguments|entrypoint|args|command)$"
+)
 
 _TEXT_VALUES = re.compile("(HyperParameters|Environment|labels|annotations|nodeSelector)$")
 
 
-def hole(label: str) -> str:
-    """The unknown called `label`, made safe to stand inside JSON text."""
-    return unknown(re.sub(r"[^\w:.\-]", "_", label)[:100])
-
-
-def quote_bare_holes(text: str) -> str:
-    """JSON text in which a hole may stand for a whole value, as valid JSON."""
-    if not is_unknown(text):
+def quote_bare_tokens(text: str) -> str:
+    """JSON text in which a token may stand for a whole value, as valid JSON."""
+    if not is_unresolved(text):
         return text
-    return _BARE_HOLE.sub(lambda match: f'"#{match[0][1:]}"' if match["bare"] else match[0], text)
+    return _BARE_TOKEN.sub(lambda match: f'"#{match[0][1:]}"' if match["bare"] else match[0], text)
 
 
 def hide_dynamic_references(text: str) -> str:
-    """`text` with a hole for each {{resolve:...}}, which CloudFormation looks up wherever it stands."""
-    return _DYNAMIC_REFERENCE.sub(lambda match: hole(_HOLE.sub(r"\1", match[0]).strip("{}")), text)
+    """`text` with a token for each {{resolve:...}}, which CloudFormation looks up wherever it stands."""
+    return _DYNAMIC_REFERENCE.sub(
+        lambda match: token_for(_TOKEN.sub(r"\1", match[0]).strip("{}")), text
+    )
 
 
-def replace_around_holes(text: str, old: str, new: str) -> str:
-    return re.sub(f"({_HOLE.pattern})|{re.escape(old)}", lambda match: match[1] or new, text)
+def replace_around_tokens(text: str, old: str, new: str) -> str:
+    return re.sub(f"({_TOKEN.pattern})|{re.escape(old)}", lambda match: match[1] or new, text)
 
 
 def for_parameter(parameter: Mapping[str, Any]) -> Any:
@@ -103,19 +102,23 @@ def for_reference(name: str, resource: Mapping[str, Any], attribute: str = "") -
     kind = resource.get("Type")
     if not isinstance(kind, str):
         return _PSEUDO_PARAMETERS.get(name)
-    physical = dig(resource, "Properties", f"{kind.rpartition('::')[2]}Name")
+    physical = value_at(resource, "Properties", f"{kind.rpartition('::')[2]}Name")
     physical = physical if isinstance(physical, str) else name.lower()[:63]
     if attribute == "Arn" and kind in _ARNS:
         return _ARNS[kind].format(physical)
     if kind == "AWS::SQS::Queue" and attribute in ("", "QueueUrl"):
         return _QUEUE_URL.format(physical)
-    return None if attribute or not kind.startswith("AWS::") or kind == "AWS::SSM::Parameter" else physical
+    return (
+        None
+        if attribute or not kind.startswith("AWS::") or kind == "AWS::SSM::Parameter"
+        else physical
+    )
 
 
 def fill(document: Any, used: dict[str, Any]) -> Any:
-    """A copy with each hole filled by something valid where it lands. `used` gains what was put where."""
+    """A copy with each token filled by something valid where it lands. `used` gains what was put where."""
     text = json.dumps(document)
-    if not is_unknown(text):
+    if not is_unresolved(text):
         return document
     first_use = {name: key for key, name in reversed(_PARAMETER_USE.findall(text))}
 
@@ -124,25 +127,28 @@ def fill(document: Any, used: dict[str, Any]) -> Any:
             return [filled(item, f"{key}[]") for item in value]
         if isinstance(value, dict):
             return filled_object(value, key)
-        if not isinstance(value, str) or not is_unknown(value):
+        if not isinstance(value, str) or not is_unresolved(value):
             return value
-        if whole := _HOLE.fullmatch(value):
+        if whole := _TOKEN.fullmatch(value):
             guess = _for_key(key, bare=value[0] == "#")
             used[f"{whole[1]} (at {key.removesuffix('[]')})" if key else whole[1]] = guess
             return guess
-        used.update(dict.fromkeys(_HOLE.findall(value), _WORD))
-        return _HOLE.sub(_WORD, value)
+        used.update(dict.fromkeys(_TOKEN.findall(value), _WORD))
+        return _TOKEN.sub(_WORD, value)
 
     def filled_object(value: dict[str, Any], key: str) -> dict[str, Any]:
         # A parameter's default lands where the parameter is used, and a variable's value is known by its name.
         parameter = str(value.get("Name"))
-        lands = {"DefaultValue": first_use.get(parameter, parameter), "value": str(value.get("name"))}
+        lands = {
+            "DefaultValue": first_use.get(parameter, parameter),
+            "value": str(value.get("name")),
+        }
         result = {}
         for name, item in value.items():
             made = filled(item, lands.get(name, name))
-            if is_unknown(item) and name == "DefaultValue":
+            if is_unresolved(item) and name == "DefaultValue":
                 made = _as_type(value.get("Type"), made)
-            elif is_unknown(item) and (name in ("value", "Value") or _TEXT_VALUES.search(key)):
+            elif is_unresolved(item) and (name in ("value", "Value") or _TEXT_VALUES.search(key)):
                 made = _as_type("String", made)
             result[str(filled(name, ""))] = made
         return result
@@ -152,7 +158,11 @@ def fill(document: Any, used: dict[str, Any]) -> Any:
 
 def _for_key(key: str, bare: bool) -> Any:
     key = key[-100:].lower().replace("_", "")
-    matches = (value for ending, value in reversed(_BY_KEY.items()) if re.search(rf"({ending})(\[\])?$", key))
+    matches = (
+        value
+        for ending, value in reversed(_BY_KEY.items())
+        if re.search(rf"({ending})(\[\])?$", key)
+    )
     if _LISTS.search(key):
         return [next(matches, _WORD)]
     return next(matches, 1 if bare else _WORD)
@@ -167,4 +177,7 @@ def _as_type(parameter_type: object, value: object) -> object:
 
 
 def described(used: Mapping[str, Any]) -> tuple[str, ...]:
-    return tuple(f"{name} is known only at deploy time; {shown(value)} stands in." for name, value in used.items())
+    return tuple(
+        f"{name} is known only at deploy time; {shown(value)} stands in."
+        for name, value in used.items()
+    )

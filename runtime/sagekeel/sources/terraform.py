@@ -5,14 +5,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from sagekeel.nested import mapping_at, value_at
 from sagekeel.sources.collector import Collector
-from sagekeel.sources.parsed import Parsed, dig, mapping
-from sagekeel.sources.stand_ins import hole
-from sagekeel.unknown import is_unknown
+from sagekeel.sources.parsed import Parsed
+from sagekeel.tokens import is_unresolved, token_for
 
 
 def is_terraform(value: object) -> bool:
-    return isinstance(value, dict) and not {"terraform_version", "planned_values", "resource_changes"}.isdisjoint(value)
+    return isinstance(value, dict) and not {
+        "terraform_version",
+        "planned_values",
+        "resource_changes",
+    }.isdisjoint(value)
 
 
 def collect_terraform(plan: Parsed, into: Collector) -> None:
@@ -20,16 +24,26 @@ def collect_terraform(plan: Parsed, into: Collector) -> None:
     resources: dict[str, tuple[Any, Parsed, Any]] = {}
     for top in ("values", "planned_values"):
         for resource in _resources(plan.part(top, "root_module")):
-            resources[str(dig(resource.value, "address"))] = (resource.value, resource.part("values"), None)
+            resources[str(value_at(resource.value, "address"))] = (
+                resource.value,
+                resource.part("values"),
+                None,
+            )
     for change in _items(plan.part("resource_changes")):
-        if mapping(change.value, "change", "after"):
-            unknowns = dig(change.value, "change", "after_unknown")
-            resources[str(dig(change.value, "address"))] = (change.value, change.part("change", "after"), unknowns)
+        if mapping_at(change.value, "change", "after"):
+            unknowns = value_at(change.value, "change", "after_unknown")
+            resources[str(value_at(change.value, "address"))] = (
+                change.value,
+                change.part("change", "after"),
+                unknowns,
+            )
 
     for address, (header, place, unknowns) in resources.items():
-        if dig(header, "mode") != "data" and (read := _READERS.get(str(dig(header, "type")))):
+        if value_at(header, "mode") != "data" and (
+            read := _READERS.get(str(value_at(header, "type")))
+        ):
             read(
-                replace(place, value=_with_holes(place.value, unknowns, address)),
+                replace(place, value=_with_tokens(place.value, unknowns, address)),
                 replace(into, name=address, address=address),
             )
 
@@ -44,36 +58,43 @@ def _resources(module: Parsed) -> Iterator[Parsed]:
         yield from _resources(child)
 
 
-def _with_holes(value: Any, unknowns: Any, label: str) -> Any:
+def _with_tokens(value: Any, unknowns: Any, label: str) -> Any:
     """`unknowns` has the shape of `value`, with true wherever the value is known only after apply."""
     if unknowns is True:
-        return hole(label)
+        return token_for(label)
     if isinstance(value, dict) and isinstance(unknowns, dict):
         marked = (key for key, marks in unknowns.items() if marks is True or key in value)
-        return value | {key: _with_holes(value.get(key), unknowns[key], label) for key in marked}
+        return value | {key: _with_tokens(value.get(key), unknowns[key], label) for key in marked}
     if isinstance(value, list) and isinstance(unknowns, list) and len(value) == len(unknowns):
-        return [_with_holes(item, marks, label) for item, marks in zip(value, unknowns, strict=True)]
+        return [
+            _with_tokens(item, marks, label) for item, marks in zip(value, unknowns, strict=True)
+        ]
     return value
 
 
 def _pipeline(resource: Parsed, into: Collector) -> None:
     definition = resource.part("pipeline_definition")
-    if not definition.value and dig(resource.value, "pipeline_definition_s3_location"):
+    if not definition.value and value_at(resource.value, "pipeline_definition_s3_location"):
         into.skip_s3_definition(resource)
         return
     limits = (
-        dig(block.value, "max_parallel_execution_steps") for block in _items(resource.part("parallelism_configuration"))
+        value_at(block.value, "max_parallel_execution_steps")
+        for block in _items(resource.part("parallelism_configuration"))
     )
     # With no list of changes, an unknown value is one that is left out.
-    text = definition.value or hole("definition")
-    into.pipeline_text(definition, text, dig(resource.value, "pipeline_name"), next(limits, None))
+    text = definition.value or token_for("definition")
+    into.pipeline_text(
+        definition, text, value_at(resource.value, "pipeline_name"), next(limits, None)
+    )
 
 
 def _manifest(resource: Parsed, into: Collector) -> None:
     manifest = resource.part("manifest")
-    if manifest.value is None or is_unknown(manifest.value):
+    if manifest.value is None or is_unresolved(manifest.value):
         into.skip(resource, "The whole manifest is known only at deploy time.")
-    into.manifests(replace(manifest, value=_as_sent(manifest.value, dig(resource.value, "object"))))
+    into.manifests(
+        replace(manifest, value=_as_sent(manifest.value, value_at(resource.value, "object")))
+    )
 
 
 def _as_sent(written: Any, typed: Any) -> Any:
@@ -83,15 +104,21 @@ def _as_sent(written: Any, typed: Any) -> Any:
             return {key: _as_sent(value, typed.get(key)) for key, value in written.items()}
         case list(), list() if len(written) == len(typed):
             return list(map(_as_sent, written, typed))
-        case (str(text), int() | float() as other) | (int() | float() as other, str(text)) if text == json.dumps(other):
+        case (str(text), int() | float() as other) | (int() | float() as other, str(text)) if (
+            text == json.dumps(other)
+        ):
             return typed
     return written
 
 
 def _yaml_manifest(resource: Parsed, into: Collector) -> None:
     body = resource.part("yaml_body")
-    for parsed in into.embedded(body, body.value or hole("manifest"), "manifest", ".yaml"):
+    for parsed in into.embedded(body, body.value or token_for("manifest"), "manifest", ".yaml"):
         into.manifests(parsed)
 
 
-_READERS = {"aws_sagemaker_pipeline": _pipeline, "kubernetes_manifest": _manifest, "kubectl_manifest": _yaml_manifest}
+_READERS = {
+    "aws_sagemaker_pipeline": _pipeline,
+    "kubernetes_manifest": _manifest,
+    "kubectl_manifest": _yaml_manifest,
+}

@@ -12,7 +12,14 @@ from typing import Any
 import yaml
 
 from sagekeel.problems import Path, Problem, shown
-from sagekeel.sources.parsed import MAX_DEPTH, TOO_DEEP, Parsed, ParseError, duplicate_key, is_too_deep
+from sagekeel.sources.parsed import (
+    MAX_DEPTH,
+    TOO_DEEP,
+    Parsed,
+    ParseError,
+    duplicate_key,
+    is_too_deep,
+)
 
 MAX_ALIASED = 2_000_000
 """How many characters a file's aliases may add to it."""
@@ -25,12 +32,16 @@ _WORDS = {
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
 } | {"": None}
-_INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})")
+_INTEGER = re.compile(
+    r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})"
+)
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _FUNCTIONS = "And Base64 Cidr Equals FindInMap GetAZs GetAtt If ImportValue Join Length Not Or Select Split Sub"
-_SHORT_TAGS = {f"!{name}": f"Fn::{name}" for name in [*_FUNCTIONS.split(), "ToJsonString", "Transform"]}
+_SHORT_TAGS = {
+    f"!{name}": f"Fn::{name}" for name in [*_FUNCTIONS.split(), "ToJsonString", "Transform"]
+}
 _SHORT_TAGS |= {"!Ref": "Ref", "!Condition": "Condition"}
 _HINTS = {
     r"^ *\t": "Indent with spaces, not tabs.",
@@ -45,12 +56,16 @@ _HINTS = {
 def parse_yaml(text: str) -> list[Parsed]:
     """Each document that is not empty."""
     try:
-        return list(_Builder(yaml.parse(text.encode(errors="replace"), yaml.CSafeLoader)).documents())
+        return list(
+            _Builder(yaml.parse(text.encode(errors="replace"), yaml.CSafeLoader)).documents()
+        )
     except yaml.MarkedYAMLError as error:
         # A key with no colon is noticed only on a later line.
         mark = error.context_mark if "simple key" in (error.context or "") else error.problem_mark
         line = mark.line if mark else 0
-        if "nesting depth" in str(error.problem):  # Newer libyaml has a limit too, which it can meet first.
+        if "nesting depth" in str(
+            error.problem
+        ):  # Newer libyaml has a limit too, which it can meet first.
             raise ParseError(TOO_DEEP, line + 1) from None
         lines = dict(enumerate(text.splitlines()))
         before, source = lines.get(line - 1, ""), lines.get(line, "")
@@ -73,14 +88,19 @@ def _scalar(text: str, line: int) -> object:
     if text[0] not in "+-.0123456789":
         return text
     if _NOT_FINITE.fullmatch(text):
-        raise ParseError(f"{text} has no JSON form, so kubectl refuses it. Quote it, or give a finite number.", line)
+        raise ParseError(
+            f"{text} has no JSON form, so kubectl refuses it. Quote it, or give a finite number.",
+            line,
+        )
     digits = text if text[0] == "." else text.replace("_", "")
     if match := _INTEGER.fullmatch(digits):
         integer = int(digits, 8 if match[1] else 0)
         if -(2**63) <= integer < 2**64:
             return integer
     if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
-        return int(number) if number.is_integer() and abs(number) < 2**63 else number  # Go writes 10.0 as 10.
+        return (
+            int(number) if number.is_integer() and abs(number) < 2**63 else number
+        )  # Go writes 10.0 as 10.
     return text
 
 
@@ -114,7 +134,9 @@ class _Builder:
                 found, value = self._places[id(value)][1][key], value[key]
             return found
 
-        return Parsed(root, lambda path: place(path)[0], tuple(self._problems), lambda path: place(path)[1])
+        return Parsed(
+            root, lambda path: place(path)[0], tuple(self._problems), lambda path: place(path)[1]
+        )
 
     def _value(self, event: Any, path: Path) -> Any:
         if type(event) is yaml.AliasEvent:
@@ -131,7 +153,9 @@ class _Builder:
         elif len(path) >= MAX_DEPTH:
             raise ParseError(TOO_DEEP, _line(event))
         else:
-            value = self._mapping(path) if type(event) is yaml.MappingStartEvent else self._list(path)
+            value = (
+                self._mapping(path) if type(event) is yaml.MappingStartEvent else self._list(path)
+            )
         if function:
             value = {function: value}
             self._places[id(value)] = (value, {function: (_line(event), _block_line(event))})
@@ -142,14 +166,16 @@ class _Builder:
     def _alias(self, event: Any) -> object:
         if event.anchor not in self._anchors:
             raise ParseError(
-                f"The alias *{event.anchor} has no finished anchor before it in its document.", _line(event)
+                f"The alias *{event.anchor} has no finished anchor before it in its document.",
+                _line(event),
             )
         value, size = self._anchors[event.anchor]
         self._size += size
         self._aliased += size
         if self._aliased > MAX_ALIASED:
             raise ParseError(
-                f"Its aliases expand to over {MAX_ALIASED:,} characters, which is the limit.", _line(event)
+                f"Its aliases expand to over {MAX_ALIASED:,} characters, which is the limit.",
+                _line(event),
             )
         return value
 
@@ -174,7 +200,10 @@ class _Builder:
                 # As in kubectl, a merge also replaces the keys above it, and the first of several sources wins.
                 for source in reversed(value if isinstance(value, list) else [value]):
                     if not isinstance(source, dict):
-                        raise ParseError(f"<< merges {shown(source)}; it needs a mapping or a list of them.", line)
+                        raise ParseError(
+                            f"<< merges {shown(source)}; it needs a mapping or a list of them.",
+                            line,
+                        )
                     built.update(source)
                     places.update(self._places[id(source)][1])
                 continue
@@ -190,8 +219,14 @@ class _Builder:
         if key is None or isinstance(key, dict | list):
             hint = _hint("{{") if isinstance(key, dict) else ""
             raise ParseError(f"A key is {shown(key)}; it must be text.{hint}", _line(event))
-        if isinstance(key, str) and key[:1] in ("\u00a0", "\u3000") and not getattr(event, "style", None):
-            raise ParseError(f"The key {shown(key.strip())} is not indented.{_hint(key)}", _line(event))
+        if (
+            isinstance(key, str)
+            and key[:1] in ("\u00a0", "\u3000")
+            and not getattr(event, "style", None)
+        ):
+            raise ParseError(
+                f"The key {shown(key.strip())} is not indented.{_hint(key)}", _line(event)
+            )
         return key if isinstance(key, str) else json.dumps(key)
 
 

@@ -7,7 +7,9 @@ from aws_cdk import App, Stack
 
 from sagekeel_cdk.cluster import HyperPodCluster, InstanceGroup
 
-STACK_ID = "arn:aws:cloudformation:eu-west-1:111122223333:stack/S/0a1b2c3d-1111-2222-3333-444455556666"
+STACK_ID = (
+    "arn:aws:cloudformation:eu-west-1:111122223333:stack/S/0a1b2c3d-1111-2222-3333-444455556666"
+)
 
 
 class Deployed:
@@ -16,7 +18,11 @@ class Deployed:
     def __init__(self, template):
         self.template = template
         self.resources = template["Resources"]
-        self._pseudo = {"AWS::StackId": STACK_ID, "AWS::AccountId": "111122223333", "AWS::Partition": "aws"}
+        self._pseudo = {
+            "AWS::StackId": STACK_ID,
+            "AWS::AccountId": "111122223333",
+            "AWS::Partition": "aws",
+        }
         self._providers = self.ids("AWS::IAM::OIDCProvider")
 
     def ids(self, kind):
@@ -87,7 +93,9 @@ def make(chart):
 
     def make(scope, id="Cluster", **options):
         groups = [InstanceGroup("gpu", instance_type="ml.g5.8xlarge")]
-        return HyperPodCluster(scope, id, **{"instance_groups": groups, "dependencies_chart": chart, **options})
+        return HyperPodCluster(
+            scope, id, **{"instance_groups": groups, "dependencies_chart": chart, **options}
+        )
 
     return make
 
@@ -95,7 +103,9 @@ def make(chart):
 @pytest.fixture(scope="session")
 def new_app(tmp_path_factory):
     """An app that leaves CDK's large Lambda layers where they are."""
-    return lambda: App(outdir=str(tmp_path_factory.mktemp("out")), context={"aws:cdk:disable-asset-staging": True})
+    return lambda: App(
+        outdir=str(tmp_path_factory.mktemp("out")), context={"aws:cdk:disable-asset-staging": True}
+    )
 
 
 @pytest.fixture

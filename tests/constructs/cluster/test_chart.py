@@ -21,12 +21,16 @@ def unbuilt(tmp_path):
 
 @pytest.mark.parametrize("given", [None, "", "no/such/folder", "README.md"])
 def test_a_missing_chart_says_how_to_get_it(given):
-    with pytest.raises(ValueError, match=r"(?s)dependencies_chart.*git clone.*helm dependency update"):
+    with pytest.raises(
+        ValueError, match=r"(?s)dependencies_chart.*git clone.*helm dependency update"
+    ):
         built_chart(given)
 
 
 def test_an_unbuilt_chart_names_what_it_lacks_and_the_command(unbuilt):
-    with pytest.raises(ValueError, match=r"lacks device-plugin, device\. Run `helm dependency update`"):
+    with pytest.raises(
+        ValueError, match=r"lacks device-plugin, device\. Run `helm dependency update`"
+    ):
         built_chart(unbuilt)
 
 
@@ -46,7 +50,9 @@ def test_a_built_chart_is_taken_however_it_was_saved_or_named(unbuilt, monkeypat
     assert built_chart(f"~/{unbuilt.name}/") == unbuilt
 
 
-@pytest.mark.parametrize("text", [b"", b"[1]", b"name: [", b"\xff\x00\x80", b"name: a\ndependencies: [b]"])
+@pytest.mark.parametrize(
+    "text", [b"", b"[1]", b"name: [", b"\xff\x00\x80", b"name: a\ndependencies: [b]"]
+)
 def test_a_broken_chart_file_is_named(tmp_path, text):
     (tmp_path / "Chart.yaml").write_bytes(text)
 

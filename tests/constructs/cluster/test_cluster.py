@@ -14,7 +14,13 @@ from sagekeel_cdk.cluster import AddonSettings, InstanceGroup
 
 INFERENCE = "amazon-sagemaker-hyperpod-inference"
 BEFORE_NODES = {"vpc-cni", "kube-proxy", "eks-pod-identity-agent"}
-PREREQUISITES = {"coredns", "metrics-server", "cert-manager", "aws-mountpoint-s3-csi-driver", "aws-fsx-csi-driver"}
+PREREQUISITES = {
+    "coredns",
+    "metrics-server",
+    "cert-manager",
+    "aws-mountpoint-s3-csi-driver",
+    "aws-fsx-csi-driver",
+}
 
 
 @pytest.fixture(scope="module")
@@ -40,13 +46,18 @@ def app(new_app, make):
         "Tuned",
         vpc=vpc,
         cluster_name="tuned",
-        instance_groups=(gpu, InstanceGroup("spare", instance_type="ml.m5.xlarge", instance_count=0)),
+        instance_groups=(
+            gpu,
+            InstanceGroup("spare", instance_type="ml.m5.xlarge", instance_count=0),
+        ),
         node_recovery=False,
         chart_values={"health-monitoring-agent": {"debug": False}},
         admin_role=iam.Role.from_role_name(stack, "Admin", "admin"),
         eks_options={"endpoint_access": aws_eks_v2.EndpointAccess.PRIVATE},
         addons={
-            INFERENCE: AddonSettings(version="v1.2.0-eksbuild.1", values={"keda": {"enabled": False}}),
+            INFERENCE: AddonSettings(
+                version="v1.2.0-eksbuild.1", values={"keda": {"enabled": False}}
+            ),
             "eks-pod-identity-agent": AddonSettings(version="v1.3.9-eksbuild.1"),
         },
     )
@@ -69,7 +80,12 @@ def test_nodes_wait_for_the_network_the_chart_and_the_daemon_sets(serving):
     before = serving.waits_for(serving.id("Cluster"))
 
     assert {name for name, id in serving.addons().items() if id in before} == BEFORE_NODES
-    kinds = ["Custom::AWSCDK-EKS-HelmChart", "AWS::EKS::Cluster", "AWS::EC2::Route", "AWS::EC2::VPCEndpoint"]
+    kinds = [
+        "Custom::AWSCDK-EKS-HelmChart",
+        "AWS::EKS::Cluster",
+        "AWS::EC2::Route",
+        "AWS::EC2::VPCEndpoint",
+    ]
     for kind in [*kinds, "AWS::EC2::SecurityGroupIngress", "AWS::EC2::SecurityGroupEgress"]:
         assert serving.ids(kind)
         assert set(serving.ids(kind)) <= before
@@ -81,7 +97,9 @@ def test_the_chart_waits_for_kubectl_access_and_not_for_pods(serving):
     assert set(serving.ids("AWS::EKS::AccessEntry")) <= serving.waits_for(chart)
     assert "Wait" not in serving.properties(chart)
     assert serving.properties(chart)["Namespace"] == "kube-system"
-    assert json.loads(serving.properties(chart)["Values"]) == {"health-monitoring-agent": {"region": "<AWS::Region>"}}
+    assert json.loads(serving.properties(chart)["Values"]) == {
+        "health-monitoring-agent": {"region": "<AWS::Region>"}
+    }
 
 
 @pytest.mark.parametrize("name", sorted(PREREQUISITES))
@@ -97,7 +115,9 @@ def test_the_cluster_is_not_in_service_until_it_has_nodes(serving):
 
 
 def test_no_permission_is_deleted_while_the_operator_runs(serving):
-    held_apart = [id for id in serving.ids("AWS::IAM::Policy") if "Addons" in id or "NodeRole" in id]
+    held_apart = [
+        id for id in serving.ids("AWS::IAM::Policy") if "Addons" in id or "NodeRole" in id
+    ]
 
     assert held_apart == []
     assert set(serving.ids("AWS::IAM::Role")) <= serving.waits_for(serving.addons()[INFERENCE])
@@ -136,7 +156,10 @@ def test_logical_ids_stay_as_they_are_because_a_change_replaces_resources(servin
 
 def test_physical_names_stay_as_they_are_too(serving):
     assert serving.only("AWS::SageMaker::Cluster")["ClusterName"] == "serving-cluster-3f70efe6"
-    assert serving.only("AWS::S3::Bucket")["BucketName"] == "hyperpod-tls-111122223333-b5dc1069-0a1b2c3d"
+    assert (
+        serving.only("AWS::S3::Bucket")["BucketName"]
+        == "hyperpod-tls-111122223333-b5dc1069-0a1b2c3d"
+    )
     operator = serving.properties(serving.id("ClusterAddonsOperatorRole"))
     assert operator["RoleName"] == "SageMakerHyperPodInference-8dede17a-0a1b2c3d"
 
@@ -147,7 +170,9 @@ def test_the_operators_managed_policy_covers_its_role_and_bucket(serving):
     document = json.loads(aws_managed_policies_data)[policy.split("/")[-1]]["Document"]
     resources = {statement["Sid"]: statement["Resource"] for statement in document["Statement"]}
 
-    assert fnmatchcase(f"arn:aws:iam::1:role/{operator['RoleName']}", resources["AllowPassRoleToSageMaker"])
+    assert fnmatchcase(
+        f"arn:aws:iam::1:role/{operator['RoleName']}", resources["AllowPassRoleToSageMaker"]
+    )
     bucket = serving.only("AWS::S3::Bucket")["BucketName"]
     assert fnmatchcase(f"arn:aws:s3:::{bucket}/chat.pem", resources["S3PutObjectAccess"][0])
 
@@ -161,26 +186,47 @@ def test_the_operator_is_told_its_cluster_bucket_and_roles(serving):
         "hyperpodClusterArn": f"<{serving.id('Cluster')}.ClusterArn>",
         "tlsCertificateS3Bucket": f"<{serving.id('ClusterTlsBucket')}>",
         "jumpstartGatedModelDownloadRoleArn": arn("GatedModels"),
-        "alb": {"enabled": True, "serviceAccount": {"create": True, "roleArn": arn("LoadBalancer")}},
-        "keda": {"enabled": True, "auth": {"aws": {"irsa": {"enabled": True, "roleArn": arn("Keda")}}}},
+        "alb": {
+            "enabled": True,
+            "serviceAccount": {"create": True, "roleArn": arn("LoadBalancer")},
+        },
+        "keda": {
+            "enabled": True,
+            "auth": {"aws": {"irsa": {"enabled": True, "roleArn": arn("Keda")}}},
+        },
         "inferenceGateway": {"enabled": False},
     }
-    for name, role in [("aws-mountpoint-s3-csi-driver", "S3Driver"), ("aws-fsx-csi-driver", "FsxDriver")]:
+    for name, role in [
+        ("aws-mountpoint-s3-csi-driver", "S3Driver"),
+        ("aws-fsx-csi-driver", "FsxDriver"),
+    ]:
         assert serving.properties(serving.addons()[name])["ServiceAccountRoleArn"] == arn(role)
 
 
 @pytest.mark.parametrize(
     ("role", "operator", "account", "services"),
     [
-        ("Operator", "StringEquals", "hyperpod-inference-system:hyperpod-inference-controller-manager", ["sagemaker"]),
+        (
+            "Operator",
+            "StringEquals",
+            "hyperpod-inference-system:hyperpod-inference-controller-manager",
+            ["sagemaker"],
+        ),
         ("GatedModels", "StringLike", "*:hyperpod-inference-service-account*", ["sagemaker"]),
-        ("LoadBalancer", "StringEquals", "hyperpod-inference-system:aws-load-balancer-controller", []),
+        (
+            "LoadBalancer",
+            "StringEquals",
+            "hyperpod-inference-system:aws-load-balancer-controller",
+            [],
+        ),
         ("Keda", "StringEquals", "hyperpod-inference-system:keda-operator", []),
         ("S3Driver", "StringEquals", "kube-system:s3-csi-driver-sa", []),
         ("FsxDriver", "StringEquals", "kube-system:fsx-csi-controller-sa", []),
     ],
 )
-def test_a_role_trusts_only_its_service_account_on_this_cluster(serving, role, operator, account, services):
+def test_a_role_trusts_only_its_service_account_on_this_cluster(
+    serving, role, operator, account, services
+):
     text = serving.properties(serving.id(f"ClusterAddons{role}Role"))["AssumeRolePolicyDocument"]
     web, *others = json.loads(text)["Statement"]
     issuer = f"<{serving.id('ClusterEksOidcProviderNative')}>"
@@ -188,17 +234,32 @@ def test_a_role_trusts_only_its_service_account_on_this_cluster(serving, role, o
     assert web["Action"] == "sts:AssumeRoleWithWebIdentity"
     assert web["Principal"]["Federated"].endswith(f":oidc-provider/{issuer}")
     assert web["Condition"] == {
-        operator: {f"{issuer}:aud": "sts.amazonaws.com", f"{issuer}:sub": f"system:serviceaccount:{account}"}
+        operator: {
+            f"{issuer}:aud": "sts.amazonaws.com",
+            f"{issuer}:sub": f"system:serviceaccount:{account}",
+        }
     }
-    assert [other["Principal"] for other in others] == [{"Service": f"{name}.amazonaws.com"} for name in services]
+    assert [other["Principal"] for other in others] == [
+        {"Service": f"{name}.amazonaws.com"} for name in services
+    ]
 
 
 def test_nodes_reach_each_other_for_efa_and_share_the_control_planes_group(serving):
     group = f"<{serving.id('ClusterNodeSecurityGroup')}.GroupId>"
-    inbound, outbound = (serving.only(f"AWS::EC2::SecurityGroup{way}") for way in ("Ingress", "Egress"))
+    inbound, outbound = (
+        serving.only(f"AWS::EC2::SecurityGroup{way}") for way in ("Ingress", "Egress")
+    )
 
-    assert (inbound["GroupId"], inbound["SourceSecurityGroupId"], inbound["IpProtocol"]) == (group, group, "-1")
-    assert (outbound["GroupId"], outbound["DestinationSecurityGroupId"], outbound["IpProtocol"]) == (group, group, "-1")
+    assert (inbound["GroupId"], inbound["SourceSecurityGroupId"], inbound["IpProtocol"]) == (
+        group,
+        group,
+        "-1",
+    )
+    assert (
+        outbound["GroupId"],
+        outbound["DestinationSecurityGroupId"],
+        outbound["IpProtocol"],
+    ) == (group, group, "-1")
     assert serving.only("AWS::SageMaker::Cluster")["VpcConfig"]["SecurityGroupIds"] == [
         group,
         f"<{serving.id('ClusterEks')}.ClusterSecurityGroupId>",
@@ -207,14 +268,21 @@ def test_nodes_reach_each_other_for_efa_and_share_the_control_planes_group(servi
 
 def test_nodes_are_in_private_subnets_where_internal_load_balancers_go(serving):
     network = serving.only("AWS::SageMaker::Cluster")["VpcConfig"]
-    allowed = serving.properties(serving.id("ClusterNodeRole"))["Policies"][0]["PolicyDocument"]["Statement"][0]
+    allowed = serving.properties(serving.id("ClusterNodeRole"))["Policies"][0]["PolicyDocument"][
+        "Statement"
+    ][0]
 
     assert len(network["Subnets"]) == 2
     for subnet in network["Subnets"]:
         tags = {tag["Key"]: tag["Value"] for tag in serving.properties(subnet.strip("<>"))["Tags"]}
-        assert (tags["aws-cdk:subnet-type"], tags["kubernetes.io/role/internal-elb"]) == ("Private", "1")
+        assert (tags["aws-cdk:subnet-type"], tags["kubernetes.io/role/internal-elb"]) == (
+            "Private",
+            "1",
+        )
     assert "ec2:CreateNetworkInterface" in allowed["Action"]
-    assert {*network["Subnets"], *network["SecurityGroupIds"]} <= {arn.split("/")[-1] for arn in allowed["Resource"]}
+    assert {*network["Subnets"], *network["SecurityGroupIds"]} <= {
+        arn.split("/")[-1] for arn in allowed["Resource"]
+    }
 
 
 def test_eks_brings_no_nodes_of_its_own_and_takes_access_entries(serving):
@@ -230,7 +298,11 @@ def test_two_clusters_share_no_name(stacks):
     for kind, key in [("AWS::S3::Bucket", "BucketName"), ("AWS::IAM::Role", "RoleName")]:
         names = {two.properties(id).get(key) for id in two.ids(kind)} - {None}
         assert len(names) == 2
-    clusters = [stack.properties(id) for stack in stacks.values() for id in stack.ids("AWS::SageMaker::Cluster")]
+    clusters = [
+        stack.properties(id)
+        for stack in stacks.values()
+        for id in stack.ids("AWS::SageMaker::Cluster")
+    ]
     assert len({cluster["ClusterName"] for cluster in clusters}) == len(clusters) == 4
 
 
@@ -239,7 +311,11 @@ def test_instance_group_options_reach_sagemaker(stacks):
     cluster = two.properties(two.id("Tuned"))
     gpu, spare = cluster["InstanceGroups"]
 
-    assert (cluster["ClusterName"], cluster["NodeRecovery"], spare["InstanceCount"]) == ("tuned", "None", 0)
+    assert (cluster["ClusterName"], cluster["NodeRecovery"], spare["InstanceCount"]) == (
+        "tuned",
+        "None",
+        0,
+    )
     assert gpu == {
         "InstanceGroupName": "gpu",
         "InstanceType": "ml.p5.48xlarge",
@@ -247,7 +323,10 @@ def test_instance_group_options_reach_sagemaker(stacks):
         "ExecutionRole": f"<{two.id('TunedNodeRole')}.Arn>",
         "InstanceStorageConfigs": [{"EbsVolumeConfig": {"VolumeSizeInGB": 500}}],
         "LifeCycleConfig": {"SourceS3Uri": "s3://our-scripts/gpu/", "OnCreate": "on_create.sh"},
-        "OverrideVpcConfig": {**cluster["VpcConfig"], "Subnets": [f"<{two.id('VpcPrivateSubnet2Subnet')}>"]},
+        "OverrideVpcConfig": {
+            **cluster["VpcConfig"],
+            "Subnets": [f"<{two.id('VpcPrivateSubnet2Subnet')}>"],
+        },
         "ThreadsPerCore": 1,
     }
 
@@ -258,7 +337,10 @@ def test_nodes_can_read_their_lifecycle_script_from_any_bucket_before_they_start
 
     assert policy in two.waits_for(two.id("Tuned"))
     assert two.properties(policy)["Roles"] == [f"<{two.id('TunedNodeRole')}>"]
-    assert "arn:aws:s3:::our-scripts/gpu/*" in two.properties(policy)["PolicyDocument"]["Statement"][1]["Resource"]
+    assert (
+        "arn:aws:s3:::our-scripts/gpu/*"
+        in two.properties(policy)["PolicyDocument"]["Statement"][1]["Resource"]
+    )
 
 
 def test_the_users_values_are_laid_over_ours(stacks):
@@ -272,21 +354,32 @@ def test_the_users_values_are_laid_over_ours(stacks):
     assert values["keda"]["enabled"] is False
     assert values["keda"]["auth"]["aws"]["irsa"]["enabled"] is True
     assert "inferenceGateway" not in values, "v1 of the add-on refuses this key"
-    assert two.properties(two.id("TunedEksEksPodIdentityAgentAddon"))["AddonVersion"] == "v1.3.9-eksbuild.1"
+    assert (
+        two.properties(two.id("TunedEksEksPodIdentityAgentAddon"))["AddonVersion"]
+        == "v1.3.9-eksbuild.1"
+    )
 
 
 def test_eks_options_and_the_admin_role_reach_eks(stacks):
     two = stacks["Two"]
 
     assert two.properties(two.id("TunedEks"))["ResourcesVpcConfig"]["EndpointPublicAccess"] is False
-    assert two.properties(two.id("TunedEksmastersRoleAccess"))["PrincipalArn"].endswith(":role/admin")
+    assert two.properties(two.id("TunedEksmastersRoleAccess"))["PrincipalArn"].endswith(
+        ":role/admin"
+    )
 
 
 def test_the_users_service_accounts_add_no_second_provider_or_agent(stacks):
     two = stacks["Two"]
-    agents = [id for id in two.ids("AWS::EKS::Addon") if two.properties(id)["AddonName"] == "eks-pod-identity-agent"]
+    agents = [
+        id
+        for id in two.ids("AWS::EKS::Addon")
+        if two.properties(id)["AddonName"] == "eks-pod-identity-agent"
+    ]
 
-    assert len(agents) == len(two.ids("AWS::IAM::OIDCProvider")) == len(two.ids("AWS::EKS::Cluster"))
+    assert (
+        len(agents) == len(two.ids("AWS::IAM::OIDCProvider")) == len(two.ids("AWS::EKS::Cluster"))
+    )
     assert two.ids("Custom::AWSCDKOpenIdConnectProvider") == []
 
 
@@ -305,6 +398,8 @@ def test_in_china_no_arn_or_host_assumes_the_aws_partition(stacks):
     }
 
 
-def test_only_in_china_is_there_a_warning_and_it_is_about_the_health_agents_image(app, synth_warnings):
+def test_only_in_china_is_there_a_warning_and_it_is_about_the_health_agents_image(
+    app, synth_warnings
+):
     assert synth_warnings(app.node.find_child("Serving")) == []
     assert any("hmaimage" in text for _, text in synth_warnings(app.node.find_child("China")))

@@ -14,20 +14,29 @@ from sagekeel.lint import check
 from sagekeel.sources import load
 
 # With these, CDK spells ARNs differently, and cdk-nag spells its findings with them.
-NEWER_FLAGS = {"@aws-cdk/core:enablePartitionLiterals": True, "@aws-cdk/aws-iam:minimizePolicies": True}
+NEWER_FLAGS = {
+    "@aws-cdk/core:enablePartitionLiterals": True,
+    "@aws-cdk/aws-iam:minimizePolicies": True,
+}
 
 
 @pytest.fixture(scope="module")
 def app(root, chart, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         outdir = str(tmp_path_factory.mktemp("cdk.out"))
-        patch.setattr(aws_cdk, "App", partial(aws_cdk.App, outdir=outdir, context={"chart": str(chart)}))
+        patch.setattr(
+            aws_cdk, "App", partial(aws_cdk.App, outdir=outdir, context={"chart": str(chart)})
+        )
         return runpy.run_path(str(root / "examples/cluster.py"))["app"]
 
 
 def nag_findings(scope):
     violations = AwsSolutionsChecks().validate_scope(scope).violations
-    return {(v.rule_name, resource.construct_path) for v in violations for resource in v.violating_resources}
+    return {
+        (v.rule_name, resource.construct_path)
+        for v in violations
+        for resource in v.violating_resources
+    }
 
 
 def test_cdk_out_needs_no_lookup_and_holds_every_asset(app, synth_warnings):
@@ -66,8 +75,17 @@ def test_cdk_nag_finds_nothing(app):
 
 def test_every_suppression_has_a_reason_and_those_for_iam_name_one_finding(app):
     key = aws_cdk.Validations.ACKNOWLEDGED_RULES_METADATA_KEY
-    entries = [entry.data for node in app.node.find_all() for entry in node.node.metadata if entry.type == key]
-    pairs = [(id.partition("AwsSolutions-")[2], reason) for entry in entries for id, reason in entry.items()]
+    entries = [
+        entry.data
+        for node in app.node.find_all()
+        for entry in node.node.metadata
+        if entry.type == key
+    ]
+    pairs = [
+        (id.partition("AwsSolutions-")[2], reason)
+        for entry in entries
+        for id, reason in entry.items()
+    ]
     reasons = {id: reason for id, reason in pairs if id}
 
     assert {id for id in reasons if "[" not in id} == {"EKS1", "L1", "S1"}
@@ -80,9 +98,15 @@ def test_cdk_nag_reports_only_what_the_user_adds(make, region):
     environment = aws_cdk.Environment(account="111122223333", region=region)
     stack = aws_cdk.Stack(aws_cdk.App(context=NEWER_FLAGS), "Serving", env=environment)
     cluster = make(stack)
-    cluster.grant_model_read(aws_cdk.aws_s3.Bucket.from_bucket_name(stack, "Models", "models"), "chat")
-    cluster.node_role.add_managed_policy(aws_cdk.aws_iam.ManagedPolicy.from_aws_managed_policy_name("PowerUserAccess"))
-    cluster.node_role.add_to_policy(aws_cdk.aws_iam.PolicyStatement(actions=["sqs:SendMessage"], resources=["*"]))
+    cluster.grant_model_read(
+        aws_cdk.aws_s3.Bucket.from_bucket_name(stack, "Models", "models"), "chat"
+    )
+    cluster.node_role.add_managed_policy(
+        aws_cdk.aws_iam.ManagedPolicy.from_aws_managed_policy_name("PowerUserAccess")
+    )
+    cluster.node_role.add_to_policy(
+        aws_cdk.aws_iam.PolicyStatement(actions=["sqs:SendMessage"], resources=["*"])
+    )
 
     assert {rule for rule, _ in nag_findings(stack)} == {
         "AwsSolutions-IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/PowerUserAccess]",

@@ -17,7 +17,9 @@ KINDS = ["MadeV1", "MadeV2", "ImportedV1", "ImportedV2"]
 
 def imported_vpc(stack, **subnets):
     subnets = subnets or {"private_subnet_ids": ["subnet-0a1b2c3d", "subnet-4e5f6a7b"]}
-    return ec2.Vpc.from_vpc_attributes(stack, "Vpc", vpc_id="vpc-0a1b2c3d", availability_zones=["a", "b"], **subnets)
+    return ec2.Vpc.from_vpc_attributes(
+        stack, "Vpc", vpc_id="vpc-0a1b2c3d", availability_zones=["a", "b"], **subnets
+    )
 
 
 def imported_eks(stack, module=aws_eks_v2):
@@ -33,15 +35,24 @@ def imported_eks(stack, module=aws_eks_v2):
         cluster_name="ours",
         vpc=imported_vpc(stack),
         cluster_security_group_id="sg-0a1b2c3d",
-        open_id_connect_provider=iam.OpenIdConnectProvider.from_open_id_connect_provider_arn(stack, "Oidc", provider),
-        kubectl_provider=module.KubectlProvider.from_kubectl_provider_attributes(stack, "Provider", **handler),
+        open_id_connect_provider=iam.OpenIdConnectProvider.from_open_id_connect_provider_arn(
+            stack, "Oidc", provider
+        ),
+        kubectl_provider=module.KubectlProvider.from_kubectl_provider_attributes(
+            stack, "Provider", **handler
+        ),
     )
 
 
 def made_v1(stack, **options):
     layer = KubectlV34Layer(stack, "Layer")
     return aws_eks.Cluster(
-        stack, "Eks", version=aws_eks.KubernetesVersion.V1_34, kubectl_layer=layer, default_capacity=0, **options
+        stack,
+        "Eks",
+        version=aws_eks.KubernetesVersion.V1_34,
+        kubectl_layer=layer,
+        default_capacity=0,
+        **options,
     )
 
 
@@ -51,20 +62,26 @@ def made_v2(stack):
         "Eks",
         version=aws_eks_v2.KubernetesVersion.V1_34,
         default_capacity_type=aws_eks_v2.DefaultCapacityType.NODEGROUP,
-        kubectl_provider_options=aws_eks_v2.KubectlProviderOptions(kubectl_layer=KubectlV34Layer(stack, "Layer")),
+        kubectl_provider_options=aws_eks_v2.KubectlProviderOptions(
+            kubectl_layer=KubectlV34Layer(stack, "Layer")
+        ),
     )
 
 
 def use(cluster, stack, bucket, prefix):
     """What an endpoint does with a cluster."""
     user = CfnResource(stack, "Chat", type="AWS::CloudFormation::WaitConditionHandle")
-    user.node.add_dependency(cluster.inference_ready, cluster.grant_model_read(bucket, prefix, scope=user))
+    user.node.add_dependency(
+        cluster.inference_ready, cluster.grant_model_read(bucket, prefix, scope=user)
+    )
 
 
 @pytest.fixture(scope="module")
 def app(new_app, make):
     app = new_app()
-    v1 = made_v1(Stack(app, "EksV1"), authentication_mode=aws_eks.AuthenticationMode.API_AND_CONFIG_MAP)
+    v1 = made_v1(
+        Stack(app, "EksV1"), authentication_mode=aws_eks.AuthenticationMode.API_AND_CONFIG_MAP
+    )
     make(Stack(app, "MadeV1"), eks_cluster=v1)
     v2 = made_v2(Stack(app, "EksV2"))
     make(Stack(app, "MadeV2"), eks_cluster=v2, vpc=v2.vpc)
@@ -79,7 +96,9 @@ def app(new_app, make):
         model_reader_roles=(iam.Role.from_role_name(stack, "Driver", "their-driver"),),
     )
     cluster.grant_model_read(s3.Bucket.from_bucket_name(stack, "Models", "models"), "/a*b (1/")
-    cluster.grant_tls(certificate_arn=CERTIFICATE, hosted_zone_id="Z1", output_uri="s3://ours/certificates/")
+    cluster.grant_tls(
+        certificate_arn=CERTIFICATE, hosted_zone_id="Z1", output_uri="s3://ours/certificates/"
+    )
     cluster.grant_tls(output_uri="s3://hyperpod-tls-ours")
 
     storage = Stack(app, "Storage")
@@ -92,7 +111,9 @@ def app(new_app, make):
         stack = Stack(app, name)
         readers = [iam.Role.from_role_name(stack, role, role) for role in roles]
         eks = aws_eks_v2.Cluster.from_cluster_attributes(stack, "Eks", cluster_name="ours")
-        cluster = HyperPodCluster.from_attributes(stack, "Cluster", eks_cluster=eks, model_reader_roles=readers)
+        cluster = HyperPodCluster.from_attributes(
+            stack, "Cluster", eks_cluster=eks, model_reader_roles=readers
+        )
         use(cluster, stack, s3.Bucket.from_bucket_name(stack, "Models", "models"), "chat")
     return app
 
@@ -117,21 +138,32 @@ def test_a_given_eks_cluster_keeps_its_networking_and_has_nothing_overwritten(st
     stack = stacks[kind]
 
     assert not {"vpc-cni", "kube-proxy", "coredns"} & set(stack.addons())
-    assert [id for id in stack.addons().values() if "ResolveConflicts" in stack.properties(id)] == []
+    assert [
+        id for id in stack.addons().values() if "ResolveConflicts" in stack.properties(id)
+    ] == []
 
 
 def test_roles_trust_the_imported_clusters_own_provider(stacks):
     stack = stacks["ImportedV2"]
-    (trust,) = stack.properties(stack.id("ClusterAddonsKedaRole"))["AssumeRolePolicyDocument"]["Statement"]
+    (trust,) = stack.properties(stack.id("ClusterAddonsKedaRole"))["AssumeRolePolicyDocument"][
+        "Statement"
+    ]
 
-    assert trust["Principal"] == {"Federated": "arn:aws:iam::111122223333:oidc-provider/oidc.example/id/1"}
+    assert trust["Principal"] == {
+        "Federated": "arn:aws:iam::111122223333:oidc-provider/oidc.example/id/1"
+    }
     assert trust["Condition"]["StringEquals"]["oidc.example/id/1:sub"].endswith(":keda-operator")
 
 
 def test_existing_addons_are_left_out_and_the_existing_drivers_role_reads_models(stacks):
     stack = stacks["ImportedV2"]
 
-    assert set(stack.addons()) == {"eks-pod-identity-agent", "metrics-server", "aws-fsx-csi-driver", INFERENCE}
+    assert set(stack.addons()) == {
+        "eks-pod-identity-agent",
+        "metrics-server",
+        "aws-fsx-csi-driver",
+        INFERENCE,
+    }
     roles = stack.properties(stack.id("ClusterModelReadPolicy"))["Roles"]
     assert roles == [f"<{stack.id('ClusterAddonsOperatorRole')}>", "their-driver"]
 
@@ -148,14 +180,22 @@ def test_the_operator_gets_only_the_tls_access_that_its_managed_policy_lacks(sta
     (policy,) = [stack.properties(id) for id in stack.ids("AWS::IAM::Policy") if "TlsGrant" in id]
 
     assert policy["Roles"] == [f"<{stack.id('ClusterAddonsOperatorRole')}>"]
-    assert {statement["Resource"]: statement["Action"] for statement in policy["PolicyDocument"]["Statement"]} == {
+    assert {
+        statement["Resource"]: statement["Action"]
+        for statement in policy["PolicyDocument"]["Statement"]
+    } == {
         CERTIFICATE: ["acm:DescribeCertificate", "acm:GetCertificate"],
         "arn:aws:route53:::hostedzone/Z1": [
             "route53:GetHostedZone",
             "route53:ListResourceRecordSets",
             "route53:ChangeResourceRecordSets",
         ],
-        "arn:aws:s3:::ours/certificates/*": ["s3:GetObject", "s3:PutObject", "s3:PutObjectTagging", "s3:DeleteObject"],
+        "arn:aws:s3:::ours/certificates/*": [
+            "s3:GetObject",
+            "s3:PutObject",
+            "s3:PutObjectTagging",
+            "s3:DeleteObject",
+        ],
     }
 
 
@@ -201,7 +241,10 @@ def test_eks_that_takes_no_access_entries_is_refused(stack, make):
 def test_an_import_that_says_too_little_is_refused_with_all_that_it_lacks(stack, make):
     eks = aws_eks_v2.Cluster.from_cluster_attributes(stack, "Eks", cluster_name="ours")
 
-    with pytest.raises(ValueError, match="no vpc, cluster_security_group_id, open_id_connect_provider, kubectl_prov"):
+    with pytest.raises(
+        ValueError,
+        match="no vpc, cluster_security_group_id, open_id_connect_provider, kubectl_prov",
+    ):
         make(stack, eks_cluster=eks)
 
 
@@ -213,7 +256,10 @@ def test_an_import_that_says_too_little_is_refused_with_all_that_it_lacks(stack,
         ({"existing_addons": ["certmanager"]}, "Did you mean cert-manager"),
         ({"existing_addons": "cert-manager"}, "must be a list"),
         ({"existing_addons": [INFERENCE]}, "from_attributes"),
-        ({"addons": {"vpc-cni": AddonSettings(version="v1")}}, "vpc-cni, which eks_cluster has already"),
+        (
+            {"addons": {"vpc-cni": AddonSettings(version="v1")}},
+            "vpc-cni, which eks_cluster has already",
+        ),
         ({"addons": {"cert-manager": "v1"}}, "must be an AddonSettings"),
     ],
 )
@@ -239,4 +285,8 @@ def test_a_vpc_of_only_public_subnets_is_refused(stack, make):
 
 def test_one_zone_is_too_few_for_a_new_eks_cluster(stack, make):
     with pytest.raises(ValueError, match="EKS needs subnets in two zones"):
-        make(stack, vpc=imported_vpc(stack), vpc_subnets=ec2.SubnetSelection(availability_zones=["a"]))
+        make(
+            stack,
+            vpc=imported_vpc(stack),
+            vpc_subnets=ec2.SubnetSelection(availability_zones=["a"]),
+        )

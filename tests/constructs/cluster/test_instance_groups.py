@@ -34,9 +34,13 @@ def test_a_type_that_aws_may_have_added_is_only_a_warning(stack):
     assert "does not list ml.g5.9xlarge" in warning
 
 
-@pytest.mark.parametrize("typed", ["g5.8xlarge", "ML.G5.8XLARGE", "ml.g5.8xlarge ", "ml.g5-8xlarge", "ml.g5.8xlarg"])
+@pytest.mark.parametrize(
+    "typed", ["g5.8xlarge", "ML.G5.8XLARGE", "ml.g5.8xlarge ", "ml.g5-8xlarge", "ml.g5.8xlarg"]
+)
 def test_a_mistyped_type_is_an_error_with_the_right_one(typed):
-    with pytest.raises(ValueError, match=r"gpu: instance_type is .* Did you mean ml\.g5\.8xlarge\?"):
+    with pytest.raises(
+        ValueError, match=r"gpu: instance_type is .* Did you mean ml\.g5\.8xlarge\?"
+    ):
         group(instance_type=typed)
 
 
@@ -76,7 +80,10 @@ def test_a_name_is_taken_exactly_when_sagemaker_takes_it(name):
     [
         ([], "no x86 node"),
         ([group(instance_count=0)], "no x86 node"),
-        ([group(instance_type="ml.m7g.4xlarge"), group("big", "ml.p6e-gb200.36xlarge")], "no x86 node"),
+        (
+            [group(instance_type="ml.m7g.4xlarge"), group("big", "ml.p6e-gb200.36xlarge")],
+            "no x86 node",
+        ),
         ([group(), group()], 'two groups named "gpu"'),
         ([group(f"g{index}") for index in range(101)], "at most 100"),
         (group(), "must be a list of InstanceGroup"),

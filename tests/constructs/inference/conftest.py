@@ -14,7 +14,9 @@ class Site:
         self.app = cdk.App(outdir=str(folder))
         self.stack = cdk.Stack(self.app, stack_id, **stack_options)
         provider = aws_eks_v2.KubectlProvider.from_kubectl_provider_attributes(
-            self.stack, "Kubectl", service_token="arn:aws-cn:lambda:cn-north-1:123456789012:function:kubectl"
+            self.stack,
+            "Kubectl",
+            service_token="arn:aws-cn:lambda:cn-north-1:123456789012:function:kubectl",
         )
         self.cluster = aws_eks_v2.Cluster.from_cluster_attributes(
             self.stack, "Eks", cluster_name="eks", kubectl_provider=provider
@@ -22,11 +24,17 @@ class Site:
 
     def add(self, construct, id="Chat", **options):
         usual = {"cluster": self.cluster, "image": "server:1", "instance_type": "ml.g5.8xlarge"}
-        return construct(self.stack, id, **{**usual, "model": ModelSource.from_s3("models", "chat"), **options})
+        return construct(
+            self.stack, id, **{**usual, "model": ModelSource.from_s3("models", "chat"), **options}
+        )
 
     def resources(self, type_suffix="KubernetesResource"):
         template = self.app.synth().get_stack_artifact(self.stack.artifact_id).template
-        return {id: found for id, found in template["Resources"].items() if found["Type"].endswith(type_suffix)}
+        return {
+            id: found
+            for id, found in template["Resources"].items()
+            if found["Type"].endswith(type_suffix)
+        }
 
     def documents(self, **options):
         """The objects as `sagekeel lint` reads them from cdk.out."""
@@ -36,7 +44,9 @@ class Site:
 
 @pytest.fixture
 def make_site(tmp_path_factory):
-    return lambda *arguments, **options: Site(tmp_path_factory.mktemp("cdk.out"), *arguments, **options)
+    return lambda *arguments, **options: Site(
+        tmp_path_factory.mktemp("cdk.out"), *arguments, **options
+    )
 
 
 @pytest.fixture

@@ -16,7 +16,14 @@ from sagekeel.inference.endpoint import endpoint_of
 from sagekeel.lint import check
 from sagekeel.lint.manifest import check_manifest, is_ours
 from sagekeel.ranges import python_name
-from sagekeel_cdk import HyperPodCluster, InferenceDeployment, InferenceEndpoint, InstanceGroup, ModelSource, SecretKey
+from sagekeel_cdk import (
+    HyperPodCluster,
+    InferenceDeployment,
+    InferenceEndpoint,
+    InstanceGroup,
+    ModelSource,
+    SecretKey,
+)
 
 both = pytest.mark.parametrize("construct", [InferenceEndpoint, InferenceDeployment])
 LIMITS = RequestLimits(max_concurrent_requests=10, max_queue_size=5, overflow_status_code=503)
@@ -43,7 +50,13 @@ def test_the_same_call_works_on_every_kind_of_cluster(site, tmp_path):
             kubectl_role_arn="arn:aws:iam::123456789012:role/k",
             kubectl_layer=layer,
         ),
-        aws_eks.Cluster(stack, "V1", version=aws_eks.KubernetesVersion.V1_34, kubectl_layer=layer, default_capacity=0),
+        aws_eks.Cluster(
+            stack,
+            "V1",
+            version=aws_eks.KubernetesVersion.V1_34,
+            kubectl_layer=layer,
+            default_capacity=0,
+        ),
         HyperPodCluster(
             stack,
             "Made",
@@ -58,7 +71,11 @@ def test_the_same_call_works_on_every_kind_of_cluster(site, tmp_path):
     for number, cluster in enumerate(clusters):
         for construct in (InferenceEndpoint, InferenceDeployment):
             site.add(
-                construct, f"Chat{number}{construct.__name__}", cluster=cluster, model=model, request_limits=LIMITS
+                construct,
+                f"Chat{number}{construct.__name__}",
+                cluster=cluster,
+                model=model,
+                request_limits=LIMITS,
             )
 
     documents = [document for document in site.documents() if is_ours(document.data)]
@@ -67,16 +84,22 @@ def test_the_same_call_works_on_every_kind_of_cluster(site, tmp_path):
     applied = {id: resource for id, resource in site.resources().items() if id.startswith("Chat")}
     assert [resource["Properties"]["Overwrite"] for resource in applied.values()] == [True] * 12
     operator = [
-        id for id, addon in site.resources("EKS::Addon").items() if "inference" in addon["Properties"]["AddonName"]
+        id
+        for id, addon in site.resources("EKS::Addon").items()
+        if "inference" in addon["Properties"]["AddonName"]
     ]
-    waiting = {id[:5] for id, resource in applied.items() if operator[0] in resource.get("DependsOn", ())}
+    waiting = {
+        id[:5] for id, resource in applied.items() if operator[0] in resource.get("DependsOn", ())
+    }
     assert waiting == {"Chat3"}
 
 
 @both
 def test_a_hyperpod_cluster_may_read_the_model_before_the_pods_start(site, construct):
     reader = iam.Role.from_role_name(site.stack, "Driver", "driver")
-    cluster = HyperPodCluster.from_attributes(site.stack, "Hp", eks_cluster=site.cluster, model_reader_roles=[reader])
+    cluster = HyperPodCluster.from_attributes(
+        site.stack, "Hp", eks_cluster=site.cluster, model_reader_roles=[reader]
+    )
     site.add(construct, cluster=cluster)
     ((policy_id, policy),) = site.resources("IAM::Policy").items()
     (applied,) = site.resources().values()
@@ -87,7 +110,12 @@ def test_a_hyperpod_cluster_may_read_the_model_before_the_pods_start(site, const
 @both
 def test_a_cluster_that_cannot_apply_manifests_is_refused(site, construct):
     with pytest.raises(ValueError, match="no kubectl provider"):
-        site.add(construct, cluster=aws_eks_v2.Cluster.from_cluster_attributes(site.stack, "Bare", cluster_name="b"))
+        site.add(
+            construct,
+            cluster=aws_eks_v2.Cluster.from_cluster_attributes(
+                site.stack, "Bare", cluster_name="b"
+            ),
+        )
     with pytest.raises(ValueError, match="must be a cluster of aws_eks"):
         site.add(construct, "Other", cluster="my-cluster")
 
@@ -109,7 +137,9 @@ def test_an_invalid_limit_is_refused_alike_by_the_type_by_synth_and_by_lint(make
     reason = str(refused.value).removeprefix(python_name(key))
 
     site = make_site()
-    hidden = RequestLimits(**{"max_concurrent_requests": 1, python_name(key): cdk.Lazy.number(Later(value))})
+    hidden = RequestLimits(
+        **{"max_concurrent_requests": 1, python_name(key): cdk.Lazy.number(Later(value))}
+    )
     manifest = site.add(InferenceEndpoint, request_limits=hidden).manifest
     site.add(InferenceDeployment, "Own", request_limits=hidden, sidecar_image="sidecar:1")
     with pytest.raises(RuntimeError) as failed:
@@ -124,10 +154,12 @@ def test_an_invalid_limit_is_refused_alike_by_the_type_by_synth_and_by_lint(make
 @both
 def test_tokens_reach_the_template_as_references_of_the_right_json_type(site, construct):
     numbers = {
-        name: cdk.CfnParameter(site.stack, name, type="Number").value_as_number for name in ("Cap", "Pods", "Port")
+        name: cdk.CfnParameter(site.stack, name, type="Number").value_as_number
+        for name in ("Cap", "Pods", "Port")
     }
     texts = {
-        name: cdk.CfnParameter(site.stack, name).value_as_string for name in ("Name", "Team", "Type", "Image", "Dir")
+        name: cdk.CfnParameter(site.stack, name).value_as_string
+        for name in ("Name", "Team", "Type", "Image", "Dir")
     }
     site.add(
         construct,
@@ -162,7 +194,9 @@ def test_a_bucket_of_another_stack_is_imported(site, construct):
 @both
 def test_no_partition_or_host_name_is_assumed(site, construct):
     site.add(construct, model=ModelSource.from_fsx("fs-1", "chat", mount_name="m"))
-    assert not re.search(r"arn:aws:|amazonaws\.com(?!/node-health-status)", json.dumps(site.resources()))
+    assert not re.search(
+        r"arn:aws:|amazonaws\.com(?!/node-health-status)", json.dumps(site.resources())
+    )
 
 
 @both
@@ -181,7 +215,9 @@ def test_default_names_are_valid_stable_and_distinct(make_site):
 
     first = names(make_site())
     assert first == names(make_site())
-    assert len({*first, *names(make_site("Other")), *names(make_site(stack_name="Staging"))}) == 3 * len(ids)
+    assert len(
+        {*first, *names(make_site("Other")), *names(make_site(stack_name="Staging"))}
+    ) == 3 * len(ids)
     assert all(re.fullmatch("[a-z][a-z0-9-]{0,39}[a-z0-9]", name) for name in first)
 
 
@@ -213,8 +249,15 @@ def test_two_constructs_cannot_write_one_object(site, construct):
 @both
 def test_a_warning_annotates_the_construct_unless_it_is_suppressed(site, construct, synth_warnings):
     site.add(construct, request_limits=RequestLimits(max_queue_size=5))
-    site.add(construct, "Quiet", request_limits=RequestLimits(max_queue_size=5), suppress={"SK303": "capped later"})
-    assert [path for path, text in synth_warnings(site.stack) if "SK303" in text] == ["/Serving/Chat"]
+    site.add(
+        construct,
+        "Quiet",
+        request_limits=RequestLimits(max_queue_size=5),
+        suppress={"SK303": "capped later"},
+    )
+    assert [path for path, text in synth_warnings(site.stack) if "SK303" in text] == [
+        "/Serving/Chat"
+    ]
     assert len([problem for document in site.documents() for problem in check(document)]) == 1
 
 
@@ -247,8 +290,14 @@ def test_a_bad_option_is_named_in_the_call_that_gave_it(site, construct, options
 
 @pytest.mark.parametrize(
     ("construct", "option"),
-    [(InferenceEndpoint, option) for option in ("queue_timeout_seconds", "shed_late", "sidecar_image", "scaling")]
-    + [(InferenceDeployment, option) for option in ("kv_cache", "tls", "routing_strategy", "auto_scaling", "wait")],
+    [
+        (InferenceEndpoint, option)
+        for option in ("queue_timeout_seconds", "shed_late", "sidecar_image", "scaling")
+    ]
+    + [
+        (InferenceDeployment, option)
+        for option in ("kv_cache", "tls", "routing_strategy", "auto_scaling", "wait")
+    ],
 )
 def test_an_option_exists_only_where_it_is_honoured(site, construct, option):
     with pytest.raises(TypeError, match=option):
@@ -256,7 +305,11 @@ def test_an_option_exists_only_where_it_is_honoured(site, construct, option):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda token: ModelSource.from_hugging_face("a/b", token=token), lambda token: SecretKey(token)]
+    "make",
+    [
+        lambda token: ModelSource.from_hugging_face("a/b", token=token),
+        lambda token: SecretKey(token),
+    ],
 )
 def test_a_hugging_face_token_itself_is_refused_and_not_repeated(make):
     with pytest.raises(ValueError, match="Kubernetes Secret") as refused:
@@ -283,7 +336,11 @@ def test_a_bad_model_source_is_refused(make, words):
 def test_an_instance_type_that_the_cluster_lacks_is_a_warning(site, tmp_path, synth_warnings):
     (tmp_path / "Chart.yaml").write_text("name: tiny\n")
     groups = [InstanceGroup("gpu", instance_type="ml.g5.8xlarge")]
-    cluster = HyperPodCluster(site.stack, "Made", instance_groups=groups, dependencies_chart=tmp_path)
+    cluster = HyperPodCluster(
+        site.stack, "Made", instance_groups=groups, dependencies_chart=tmp_path
+    )
     site.add(InferenceEndpoint, "Fits", cluster=cluster)
     site.add(InferenceEndpoint, "Lost", cluster=cluster, instance_type="ml.g5.xlarge")
-    assert [path for path, text in synth_warnings(site.stack) if "No pod can start" in text] == ["/Serving/Lost"]
+    assert [path for path, text in synth_warnings(site.stack) if "No pod can start" in text] == [
+        "/Serving/Lost"
+    ]

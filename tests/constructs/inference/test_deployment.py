@@ -18,13 +18,18 @@ SCALING = QueueScaling(prometheus_url="http://prometheus:9090", max_replicas=4)
 @pytest.fixture
 def objects(make_site):
     def by_kind(**options):
-        deployment = make_site().add(InferenceDeployment, **{"name": "chat", "sidecar_image": "sidecar:1", **options})
+        deployment = make_site().add(
+            InferenceDeployment, **{"name": "chat", "sidecar_image": "sidecar:1", **options}
+        )
         found = {manifest["kind"]: manifest for manifest in deployment.manifests}
         pod = found["Deployment"]["spec"]["template"]["spec"]
         return (
             found
             | {"pod": pod}
-            | {container["name"]: container for container in pod["initContainers"] + pod["containers"]}
+            | {
+                container["name"]: container
+                for container in pod["initContainers"] + pod["containers"]
+            }
         )
 
     return by_kind
@@ -61,33 +66,51 @@ def test_pods_go_to_healthy_nodes_of_the_instance_type(objects):
 
 def test_the_model_is_stopped_after_the_sidecar_within_a_grace_period_that_covers_the_wait(objects):
     pod = objects(queue_timeout_seconds=600, drain_seconds=100)["pod"]
-    assert [(each["name"], each["restartPolicy"]) for each in pod["initContainers"]] == [("model", "Always")]
+    assert [(each["name"], each["restartPolicy"]) for each in pod["initContainers"]] == [
+        ("model", "Always")
+    ]
     (sidecar,) = pod["containers"]
     delay = int(sidecar["lifecycle"]["preStop"]["exec"]["command"][1])
     assert pod["terminationGracePeriodSeconds"] > delay + 600 + 100
 
 
 @pytest.mark.parametrize(("replicas", "unavailable"), [(1, 0), (2, 1)])
-def test_a_rollout_needs_no_spare_accelerator_unless_it_would_stop_the_only_pod(objects, replicas, unavailable):
+def test_a_rollout_needs_no_spare_accelerator_unless_it_would_stop_the_only_pod(
+    objects, replicas, unavailable
+):
     assert (
-        objects(replicas=replicas)["Deployment"]["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == unavailable
+        objects(replicas=replicas)["Deployment"]["spec"]["strategy"]["rollingUpdate"][
+            "maxUnavailable"
+        ]
+        == unavailable
     )
 
 
 def test_a_wait_known_only_at_deploy_time_is_covered_whatever_it_is(site):
     wait = cdk.CfnParameter(site.stack, "Wait", type="Number").value_as_number
-    site.add(InferenceDeployment, queue_timeout_seconds=wait, load_balancer=True, request_limits=LIMITS)
-    assert site.documents()[-1].data["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] > 86_400
+    site.add(
+        InferenceDeployment, queue_timeout_seconds=wait, load_balancer=True, request_limits=LIMITS
+    )
+    assert (
+        site.documents()[-1].data["spec"]["template"]["spec"]["terminationGracePeriodSeconds"]
+        > 86_400
+    )
 
 
 @pytest.mark.parametrize(
     ("instance_type", "platform"),
-    [("ml.g5.8xlarge", "linux/amd64"), ("ml.m7g.4xlarge", "linux/arm64"), ("ml.p6e-gb200.36xlarge", "linux/arm64")],
+    [
+        ("ml.g5.8xlarge", "linux/amd64"),
+        ("ml.m7g.4xlarge", "linux/arm64"),
+        ("ml.p6e-gb200.36xlarge", "linux/arm64"),
+    ],
 )
 def test_the_sidecar_image_is_built_for_the_nodes(site, instance_type, platform):
     site.add(InferenceDeployment, instance_type=instance_type)
     site.app.synth()
-    (image,) = json.loads((site.folder / "Serving.assets.json").read_text())["dockerImages"].values()
+    (image,) = json.loads((site.folder / "Serving.assets.json").read_text())[
+        "dockerImages"
+    ].values()
     assert image["source"]["platform"] == platform
     context = site.folder / image["source"]["directory"]
     assert (context / "Dockerfile").exists()
@@ -95,24 +118,39 @@ def test_the_sidecar_image_is_built_for_the_nodes(site, instance_type, platform)
 
 
 def test_an_s3_model_is_mounted_from_its_prefix_for_any_user(objects):
-    found = objects(model=ModelSource.from_s3("models", "chat/v1", region="cn-north-1"), model_path="/weights")
+    found = objects(
+        model=ModelSource.from_s3("models", "chat/v1", region="cn-north-1"), model_path="/weights"
+    )
     volume, claim = found["PersistentVolume"], found["PersistentVolumeClaim"]
     assert volume["spec"]["mountOptions"] == ["allow-other", "region cn-north-1", "prefix chat/v1/"]
     assert volume["spec"]["csi"]["volumeAttributes"] == {"bucketName": "models"}
     assert volume["spec"]["claimRef"] == claim["metadata"]
     assert claim["spec"]["volumeName"] == volume["metadata"]["name"]
-    assert found["pod"]["volumes"][0]["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
+    assert (
+        found["pod"]["volumes"][0]["persistentVolumeClaim"]["claimName"]
+        == claim["metadata"]["name"]
+    )
     mount = {"name": found["pod"]["volumes"][0]["name"], "mountPath": "/weights", "readOnly": True}
     assert mount in found["model"]["volumeMounts"]
 
 
 def test_another_source_or_namespace_gets_another_volume(objects):
     variants = [{}, {"model": ModelSource.from_s3("other", "chat")}, {"namespace": "team"}]
-    assert len({objects(**options)["PersistentVolume"]["spec"]["csi"]["volumeHandle"] for options in variants}) == 3
+    assert (
+        len(
+            {
+                objects(**options)["PersistentVolume"]["spec"]["csi"]["volumeHandle"]
+                for options in variants
+            }
+        )
+        == 3
+    )
 
 
 def test_an_fsx_model_is_mounted_from_its_folder(objects):
-    found = objects(model=ModelSource.from_fsx("fs-1", "/chat", dns_name="fs-1.example", mount_name="abc"))
+    found = objects(
+        model=ModelSource.from_fsx("fs-1", "/chat", dns_name="fs-1.example", mount_name="abc")
+    )
     assert found["PersistentVolume"]["spec"]["csi"] == {
         "driver": "fsx.csi.aws.com",
         "volumeHandle": "fs-1",
@@ -122,15 +160,24 @@ def test_an_fsx_model_is_mounted_from_its_folder(objects):
 
 
 def test_a_volume_of_the_users_is_mounted_as_it_is(objects):
-    found = objects(model=ModelSource.from_volume({"name": "nvme", "hostPath": {"path": "/opt/nvme"}}))
+    found = objects(
+        model=ModelSource.from_volume({"name": "nvme", "hostPath": {"path": "/opt/nvme"}})
+    )
     assert found["pod"]["volumes"][0] == {"name": "nvme", "hostPath": {"path": "/opt/nvme"}}
     assert found["model"]["volumeMounts"][0]["name"] == "nvme"
 
 
-def test_a_hugging_face_model_is_downloaded_first_by_the_only_container_with_the_token(objects, tmp_path):
-    found = objects(model=ModelSource.from_hugging_face("org/chat", commit_sha="a" * 40, token=SecretKey("hub")))
+def test_a_hugging_face_model_is_downloaded_first_by_the_only_container_with_the_token(
+    objects, tmp_path
+):
+    found = objects(
+        model=ModelSource.from_hugging_face("org/chat", commit_sha="a" * 40, token=SecretKey("hub"))
+    )
     download, model = found["pod"]["initContainers"]
-    assert {"name": "HF_TOKEN", "valueFrom": {"secretKeyRef": {"name": "hub", "key": "token"}}} in download["env"]
+    assert {
+        "name": "HF_TOKEN",
+        "valueFrom": {"secretKeyRef": {"name": "hub", "key": "token"}},
+    } in download["env"]
     assert "HF_TOKEN" not in json.dumps([model, found["sagekeel"]])
     (mount,) = download["volumeMounts"]
     assert mount["name"] == model["volumeMounts"][0]["name"]
@@ -138,16 +185,28 @@ def test_a_hugging_face_model_is_downloaded_first_by_the_only_container_with_the
     (tmp_path / "huggingface_hub.py").write_text(
         "def snapshot_download(id, revision, local_dir): print(id, revision, local_dir)"
     )
-    asked = subprocess.check_output([sys.executable, *download["command"][1:]], cwd=tmp_path, text=True)
+    asked = subprocess.check_output(
+        [sys.executable, *download["command"][1:]], cwd=tmp_path, text=True
+    )
     assert asked.split() == ["org/chat", "a" * 40, mount["mountPath"]]
 
 
 def test_the_load_balancer_is_internal_and_outwaits_the_queue(objects):
-    ingress = objects(load_balancer=True, queue_timeout_seconds=900, certificate="arn:certificate")["Ingress"]
-    settings = {key.partition("/")[2]: value for key, value in ingress["metadata"]["annotations"].items()}
+    ingress = objects(load_balancer=True, queue_timeout_seconds=900, certificate="arn:certificate")[
+        "Ingress"
+    ]
+    settings = {
+        key.partition("/")[2]: value for key, value in ingress["metadata"]["annotations"].items()
+    }
     assert settings["scheme"] == "internal"
-    assert int(settings["load-balancer-attributes"].removeprefix("idle_timeout.timeout_seconds=")) > 900
-    assert (settings["healthcheck-port"], settings["healthcheck-path"]) == (str(ADMIN_PORT), "/ready")
+    assert (
+        int(settings["load-balancer-attributes"].removeprefix("idle_timeout.timeout_seconds="))
+        > 900
+    )
+    assert (settings["healthcheck-port"], settings["healthcheck-path"]) == (
+        str(ADMIN_PORT),
+        "/ready",
+    )
     assert json.loads(settings["listen-ports"]) == [{"HTTPS": 443}]
 
 
@@ -155,7 +214,10 @@ def test_keda_scales_on_the_active_and_queued_requests_of_these_pods_alone(objec
     found = objects(scaling=SCALING, request_limits=LIMITS)
     (trigger,) = found["ScaledObject"]["spec"]["triggers"]
     query = trigger["metadata"]["query"]
-    assert re.sub("{.*?}", "", query) == "sum(sagekeel_active_requests) + sum(sagekeel_queued_requests)"
+    assert (
+        re.sub("{.*?}", "", query)
+        == "sum(sagekeel_active_requests) + sum(sagekeel_queued_requests)"
+    )
     pods = re.search('pod=~"(.*?)"', query)[1]
     assert re.fullmatch(pods, "chat-5d8f7c9b6-x2k4p")
     assert not re.fullmatch(pods, "chat-large-5d8f7c9b6-x2k4p")
@@ -169,7 +231,9 @@ def test_queries_to_managed_prometheus_are_signed_for_its_region(objects):
     found = objects(scaling=QueueScaling(prometheus_url=url, max_replicas=2, target_requests=3))
     (trigger,) = found["ScaledObject"]["spec"]["triggers"]
     assert trigger["metadata"]["awsRegion"] == "cn-north-1"
-    assert trigger["authenticationRef"]["name"] == found["TriggerAuthentication"]["metadata"]["name"]
+    assert (
+        trigger["authenticationRef"]["name"] == found["TriggerAuthentication"]["metadata"]["name"]
+    )
 
 
 def test_what_leaves_the_group_is_pruned_and_kedas_objects_are_resources_of_their_own(site):
@@ -177,7 +241,9 @@ def test_what_leaves_the_group_is_pruned_and_kedas_objects_are_resources_of_thei
     (group_id, group), (_, scaler) = site.resources().items()
     label = group["Properties"]["PruneLabel"]
     unlabelled = [
-        document.data["kind"] for document in site.documents() if label not in document.data["metadata"]["labels"]
+        document.data["kind"]
+        for document in site.documents()
+        if label not in document.data["metadata"]["labels"]
     ]
     assert unlabelled == ["ScaledObject"]
     assert scaler["DependsOn"] == [group_id]
@@ -205,7 +271,9 @@ def test_what_cannot_work_is_refused(objects, options, words):
         objects(**options)
 
 
-@pytest.mark.parametrize(("options", "words"), [({"min_replicas": 0}, "1 or more"), ({"min_replicas": 5}, "above")])
+@pytest.mark.parametrize(
+    ("options", "words"), [({"min_replicas": 0}, "1 or more"), ({"min_replicas": 5}, "above")]
+)
 def test_scaling_bounds_are_checked(options, words):
     with pytest.raises(ValueError, match=words):
         QueueScaling(prometheus_url="http://prometheus", max_replicas=4, **options)
@@ -221,7 +289,9 @@ def test_overrides_add_to_the_pods_lists_and_change_their_items_by_name(objects)
     usual, found = objects(), objects(overrides={"template": {"spec": pod}})
     assert found["pod"]["containers"] == [usual["sagekeel"], *pod["containers"]]
     assert found["pod"]["volumes"] == usual["pod"]["volumes"] + pod["volumes"]
-    assert found["model"] == usual["model"] | {"volumeMounts": [*usual["model"]["volumeMounts"], cache]}
+    assert found["model"] == usual["model"] | {
+        "volumeMounts": [*usual["model"]["volumeMounts"], cache]
+    }
 
 
 @pytest.mark.parametrize(
@@ -241,7 +311,9 @@ def test_overrides_that_would_break_the_pod_are_refused(objects, overrides, word
 
 
 def test_a_pod_with_no_queue_can_still_pass_its_scaling_target(objects):
-    (trigger,) = objects(request_limits=RequestLimits(10), scaling=SCALING)["ScaledObject"]["spec"]["triggers"]
+    (trigger,) = objects(request_limits=RequestLimits(10), scaling=SCALING)["ScaledObject"]["spec"][
+        "triggers"
+    ]
     assert float(trigger["metadata"]["threshold"]) == 8
     with pytest.raises(ValueError, match="holds at most 15 requests"):
         objects(request_limits=LIMITS, scaling=replace(SCALING, target_requests=14))

@@ -28,20 +28,29 @@ class Deployed:
     def __init__(self, stack, parameters, warnings):
         cloud = stack.node.root.synth()
         self.directory = cloud.directory
-        (self.assembled,) = (each for each in assembly.stacks(cloud.directory) if each.name == stack.stack_name)
+        (self.assembled,) = (
+            each for each in assembly.stacks(cloud.directory) if each.name == stack.stack_name
+        )
         self.template = json.loads(self.assembled.template.read_text())
         self.warnings = "\n".join(text for _, text in warnings)
         self._paths = {
             id: resource["Metadata"]["aws:cdk:path"].partition("/")[2].removesuffix("/Resource")
             for id, resource in self.template["Resources"].items()
         }
-        resolver = Resolver({"Parameters": self.template.get("Parameters")}, {**PSEUDO, **parameters})
+        resolver = Resolver(
+            {"Parameters": self.template.get("Parameters")}, {**PSEUDO, **parameters}
+        )
         self.resources = {
-            path: resolver.resolve(self._named(self.template["Resources"][id])) for id, path in self._paths.items()
+            path: resolver.resolve(self._named(self.template["Resources"][id]))
+            for id, path in self._paths.items()
         }
 
     def of_type(self, kind):
-        return [resource["Properties"] for resource in self.resources.values() if resource["Type"] == kind]
+        return [
+            resource["Properties"]
+            for resource in self.resources.values()
+            if resource["Type"] == kind
+        ]
 
     def body(self, id="P"):
         return self.resources[id]["Properties"]["PipelineDefinition"]["PipelineDefinitionBody"]
@@ -56,8 +65,12 @@ class Deployed:
         return self.step(name)["Arguments"]
 
     def statements(self, role):
-        policies = [policy for policy in self.of_type("AWS::IAM::Policy") if f"<{role}>" in policy["Roles"]]
-        return [statement for policy in policies for statement in policy["PolicyDocument"]["Statement"]]
+        policies = [
+            policy for policy in self.of_type("AWS::IAM::Policy") if f"<{role}>" in policy["Roles"]
+        ]
+        return [
+            statement for policy in policies for statement in policy["PolicyDocument"]["Statement"]
+        ]
 
     def granting(self, role, action, resource):
         """The statements that allow this call, which is falsy if none does."""
@@ -76,7 +89,9 @@ class Deployed:
         from cfnlint.api import ManualArgs, lint
 
         # W3005 is a DependsOn that a reference already implies. I3510 matches each action with its resources.
-        config = ManualArgs(regions=["us-east-1", "cn-north-1"], ignore_checks=["W3005"], include_checks=["I3510"])
+        config = ManualArgs(
+            regions=["us-east-1", "cn-north-1"], ignore_checks=["W3005"], include_checks=["I3510"]
+        )
         return [str(match) for match in lint(self.assembled.template.read_text(), config=config)]
 
     def _named(self, value):
@@ -97,7 +112,10 @@ class Deployed:
 @pytest.fixture(scope="session")
 def new_stack(tmp_path_factory):
     def new_stack(**options):
-        app = App(outdir=str(tmp_path_factory.mktemp("out")), context={"aws:cdk:enable-path-metadata": True})
+        app = App(
+            outdir=str(tmp_path_factory.mktemp("out")),
+            context={"aws:cdk:enable-path-metadata": True},
+        )
         return Stack(app, "S", **options)
 
     return new_stack
@@ -135,25 +153,45 @@ def everything(new_stack, deployed, job):
     """A pipeline with every type of step."""
     stack, image = new_stack(), job["image"]
     data = sk.ParameterString("Data", "s3://inputs/raw/")
-    prepare = sk.ProcessingStep("Prepare", inputs={"raw": data}, outputs=["a"], property_files={"R": "a/r.json"}, **job)
+    prepare = sk.ProcessingStep(
+        "Prepare", inputs={"raw": data}, outputs=["a"], property_files={"R": "a/r.json"}, **job
+    )
     rows = prepare.output("a")
     train = sk.TrainingStep("Train", inputs={"train": rows}, **job)
-    tune = sk.TuningStep("Tune", ranges={"depth": sk.Range.integer(1, 5)}, minimize="loss", max_jobs=2, **job)
+    tune = sk.TuningStep(
+        "Tune", ranges={"depth": sk.Range.integer(1, 5)}, minimize="loss", max_jobs=2, **job
+    )
     model = sk.ModelStep("Model", image=image, model_data=tune.top_model_artifacts())
-    register = sk.RegisterModelStep("Register", group="Prices", image=image, model_data=train.model_artifacts)
+    register = sk.RegisterModelStep(
+        "Register", group="Prices", image=image, model_data=train.model_artifacts
+    )
     analysis = {"dataset_type": "text/csv"}
     steps = [
         *(prepare, train, tune, model),
-        sk.TransformStep("Score", model=model, instance_type="ml.m5.large", data="s3://batches/today"),
+        sk.TransformStep(
+            "Score", model=model, instance_type="ml.m5.large", data="s3://batches/today"
+        ),
         sk.AutoMLStep("Search", data=rows, target="label"),
-        sk.QualityCheckStep("Quality", data=rows, group="Prices", baseline_statistics="s3://baselines/s.json", **job),
-        sk.ClarifyCheckStep("Bias", check_type="MODEL_BIAS", data=rows, analysis_config=analysis, model=model, **job),
+        sk.QualityCheckStep(
+            "Quality", data=rows, group="Prices", baseline_statistics="s3://baselines/s.json", **job
+        ),
+        sk.ClarifyCheckStep(
+            "Bias", check_type="MODEL_BIAS", data=rows, analysis_config=analysis, model=model, **job
+        ),
         sk.LambdaStep("Call", function="arn:aws-cn:lambda:cn-north-1:111122223333:function:score"),
-        sk.CallbackStep("Ask", queue=sqs.Queue(stack, "Q", encryption_master_key=kms.Key(stack, "K"))),
-        sk.CallbackStep("AskElsewhere", queue="https://sqs.cn-north-1.amazonaws.com.cn/444455556666/approvals"),
+        sk.CallbackStep(
+            "Ask", queue=sqs.Queue(stack, "Q", encryption_master_key=kms.Key(stack, "K"))
+        ),
+        sk.CallbackStep(
+            "AskElsewhere", queue="https://sqs.cn-north-1.amazonaws.com.cn/444455556666/approvals"
+        ),
         sk.ConditionStep(
             "Gate",
-            conditions=[sk.Condition.less_than(prepare.json_get("R", "loss"), sk.JsonGet("s3://limits/l.json", "max"))],
+            conditions=[
+                sk.Condition.less_than(
+                    prepare.json_get("R", "loss"), sk.JsonGet("s3://limits/l.json", "max")
+                )
+            ],
             if_steps=[register],
             else_steps=[sk.FailStep("Stop", "Too wrong")],
         ),

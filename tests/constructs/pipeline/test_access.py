@@ -20,17 +20,33 @@ FUNCTION = f"arn:aws-cn:lambda:{HERE}:function:score"
 @pytest.mark.parametrize(
     ("role", "action", "resource"),
     [
-        (STARTS, "sagemaker:CreateProcessingJob", f"{SAGEMAKER}:processing-job/pipelines-abc-prepare-xyz"),
+        (
+            STARTS,
+            "sagemaker:CreateProcessingJob",
+            f"{SAGEMAKER}:processing-job/pipelines-abc-prepare-xyz",
+        ),
         (STARTS, "sagemaker:AddTags", f"{SAGEMAKER}:training-job/pipelines-abc-train-xyz"),
-        (STARTS, "sagemaker:StopTransformJob", f"{SAGEMAKER}:transform-job/pipelines-abc-score-xyz"),
+        (
+            STARTS,
+            "sagemaker:StopTransformJob",
+            f"{SAGEMAKER}:transform-job/pipelines-abc-score-xyz",
+        ),
         (STARTS, "sagemaker:CreateModel", f"{SAGEMAKER}:model/pipelines-abc-model-xyz"),
-        (STARTS, "sagemaker:ListTrainingJobsForHyperParameterTuningJob", f"{SAGEMAKER}:hyper-parameter-tuning-job/abc"),
+        (
+            STARTS,
+            "sagemaker:ListTrainingJobsForHyperParameterTuningJob",
+            f"{SAGEMAKER}:hyper-parameter-tuning-job/abc",
+        ),
         (STARTS, "sagemaker:DescribeAutoMLJob", f"{SAGEMAKER}:automl-job/abc-search-xyz"),
         (STARTS, "sagemaker:CreateModelPackage", f"{SAGEMAKER}:model-package/prices/1"),
         (STARTS, "sagemaker:CreateModelPackageGroup", f"{SAGEMAKER}:model-package-group/Prices"),
         (STARTS, "sagemaker:ListModelPackages", "*"),
         (STARTS, "sagemaker:CreateTrial", f"{SAGEMAKER}:experiment-trial/abc"),
-        (STARTS, "ecr:BatchGetImage", "arn:aws-cn:ecr:cn-north-1:444455556666:repository/team/jobs"),
+        (
+            STARTS,
+            "ecr:BatchGetImage",
+            "arn:aws-cn:ecr:cn-north-1:444455556666:repository/team/jobs",
+        ),
         (STARTS, "s3:GetObject", f"{OUTPUTS}/abc/Prepare/a/r.json"),
         (STARTS, "s3:GetObject", "arn:aws-cn:s3:::limits/l.json"),
         (STARTS, "s3:GetObject", "arn:aws-cn:s3:::baselines/s.json"),
@@ -42,7 +58,11 @@ FUNCTION = f"arn:aws-cn:lambda:{HERE}:function:score"
         (RUNS, "s3:ListBucket", "arn:aws-cn:s3:::inputs"),
         (RUNS, "s3:GetObject", "arn:aws-cn:s3:::batches/today/1.csv"),
         (RUNS, "s3:PutObject", f"{OUTPUTS}/abc/Train/job/output/model.tar.gz"),
-        (RUNS, "logs:PutLogEvents", f"arn:aws-cn:logs:{HERE}:log-group:/aws/sagemaker/TrainingJobs:log-stream:job"),
+        (
+            RUNS,
+            "logs:PutLogEvents",
+            f"arn:aws-cn:logs:{HERE}:log-group:/aws/sagemaker/TrainingJobs:log-stream:job",
+        ),
         (RUNS, "sagemaker:InvokeEndpoint", f"{SAGEMAKER}:endpoint/sm-clarify-model-1"),
     ],
 )
@@ -71,7 +91,9 @@ def test_neither_role_may_do_more(everything, role, action, resource):
 
 def test_the_job_role_is_passed_only_to_sagemaker(everything):
     (statement,) = everything.granting(STARTS, "iam:PassRole", "<P/JobRole.Arn>")
-    assert statement["Condition"] == {"StringEquals": {"iam:PassedToService": "sagemaker.amazonaws.com"}}
+    assert statement["Condition"] == {
+        "StringEquals": {"iam:PassedToService": "sagemaker.amazonaws.com"}
+    }
 
 
 def test_every_type_of_step_passes_cfn_lint_with_no_warning_at_synth(everything):
@@ -81,7 +103,9 @@ def test_every_type_of_step_passes_cfn_lint_with_no_warning_at_synth(everything)
 
 def test_a_steps_own_role_gets_only_that_steps_access(stack, built, job):
     own = iam.Role(stack, "Own", assumed_by=iam.ServicePrincipal("sagemaker.amazonaws.com"))
-    prepare = sk.ProcessingStep("Prepare", inputs={"raw": "s3://secret/raw"}, outputs={"a": "s3://clean/a"}, **job)
+    prepare = sk.ProcessingStep(
+        "Prepare", inputs={"raw": "s3://secret/raw"}, outputs={"a": "s3://clean/a"}, **job
+    )
     train = sk.TrainingStep("Train", inputs={"train": prepare.output("a")}, role=own, **job)
     result = built(prepare, train)
     assert result.granting(STARTS, "iam:PassRole", "<Own.Arn>")
@@ -93,7 +117,9 @@ def test_a_steps_own_role_gets_only_that_steps_access(stack, built, job):
 def test_keys_encrypt_outputs_and_open_inputs(stack, built, job):
     key, volumes = kms.Key(stack, "Key"), kms.Key(stack, "Volumes")
     source = s3.Bucket(stack, "In", encryption_key=kms.Key(stack, "InKey"))
-    train = sk.TrainingStep("Train", inputs={"train": sk.S3Prefix(source, "a/")}, volume_encryption_key=volumes, **job)
+    train = sk.TrainingStep(
+        "Train", inputs={"train": sk.S3Prefix(source, "a/")}, volume_encryption_key=volumes, **job
+    )
     result = built(train, sk.ProcessingStep("NoOutputs", **job), encryption_key=key)
     assert result.request("Train")["OutputDataConfig"]["KmsKeyId"] == "<Key.Arn>"
     assert result.request("Train")["ResourceConfig"]["VolumeKmsKeyId"] == "<Volumes.Arn>"
@@ -106,17 +132,32 @@ def test_keys_encrypt_outputs_and_open_inputs(stack, built, job):
 
 
 def test_a_key_given_by_alias_is_granted_by_condition(built, job):
-    result = built(sk.TrainingStep("Train", arguments={"OutputDataConfig": {"KmsKeyId": "alias/models"}}, **job))
+    result = built(
+        sk.TrainingStep(
+            "Train", arguments={"OutputDataConfig": {"KmsKeyId": "alias/models"}}, **job
+        )
+    )
     (statement,) = result.granting(RUNS, "kms:Encrypt", f"arn:aws-cn:kms:{HERE}:key/1234")
-    assert statement["Condition"] == {"ForAnyValue:StringEquals": {"kms:ResourceAliases": "alias/models"}}
+    assert statement["Condition"] == {
+        "ForAnyValue:StringEquals": {"kms:ResourceAliases": "alias/models"}
+    }
 
 
 def test_jobs_in_a_vpc_share_one_group_and_may_make_network_interfaces(stack, built, job):
     vpc = ec2.Vpc.from_vpc_attributes(
-        stack, "V", vpc_id="vpc-1", availability_zones=["a"], private_subnet_ids=["s-1"], isolated_subnet_ids=["s-2"]
+        stack,
+        "V",
+        vpc_id="vpc-1",
+        availability_zones=["a"],
+        private_subnet_ids=["s-1"],
+        isolated_subnet_ids=["s-2"],
     )
     isolated = ec2.SubnetSelection(subnet_type=ec2.SubnetType.PRIVATE_ISOLATED)
-    result = built(sk.ProcessingStep("Prepare", **job), sk.TrainingStep("Train", vpc_subnets=isolated, **job), vpc=vpc)
+    result = built(
+        sk.ProcessingStep("Prepare", **job),
+        sk.TrainingStep("Train", vpc_subnets=isolated, **job),
+        vpc=vpc,
+    )
     group = "<P/SecurityGroup.GroupId>"
     assert result.request("Prepare")["NetworkConfig"] == {
         "VpcConfig": {"SecurityGroupIds": [group], "Subnets": ["s-1"]}
@@ -138,12 +179,22 @@ def test_each_kind_of_image_can_be_pulled_and_no_other(stack, built, tmp_path):
         "Public": "public.ecr.aws/docker/library/python:3",
     }
     result = built(*(sk.ModelStep(name, image=image) for name, image in images.items()))
-    assert result.request("Repository")["PrimaryContainer"]["Image"].endswith("/pytorch-training:latest")
+    assert result.request("Repository")["PrimaryContainer"]["Image"].endswith(
+        "/pytorch-training:latest"
+    )
     assert result.request("Tagged")["PrimaryContainer"]["Image"].endswith("/tagged:v2")
     (statement,) = result.granting(RUNS, "ecr:BatchGetImage", dlc)[:1]
-    pulled = [each["Resource"] for each in result.statements(RUNS) if each["Action"] == statement["Action"]]
+    pulled = [
+        each["Resource"]
+        for each in result.statements(RUNS)
+        if each["Action"] == statement["Action"]
+    ]
     own = f"arn:aws-cn:ecr:{HERE}:repository"
-    assert pulled == [f"{own}/cdk-hnb659fds-container-assets-111122223333-cn-north-1", dlc, f"{own}/tagged"]
+    assert pulled == [
+        f"{own}/cdk-hnb659fds-container-assets-111122223333-cn-north-1",
+        dlc,
+        f"{own}/tagged",
+    ]
 
 
 def test_a_uri_that_comes_at_deploy_time_is_granted_at_deploy_time(stack, deployed, job):
@@ -155,20 +206,28 @@ def test_a_uri_that_comes_at_deploy_time_is_granted_at_deploy_time(stack, deploy
 
 
 def test_many_prefixes_in_one_bucket_become_their_common_folder(built, job):
-    result = built(*(sk.TrainingStep(f"T{n}", inputs={"train": f"s3://in/shops/shop{n}/"}, **job) for n in range(21)))
+    result = built(
+        *(
+            sk.TrainingStep(f"T{n}", inputs={"train": f"s3://in/shops/shop{n}/"}, **job)
+            for n in range(21)
+        )
+    )
     (statement,) = result.granting(RUNS, "s3:GetObject", "arn:aws-cn:s3:::in/shops/shop7/1.csv")
     assert statement["Resource"] == "arn:aws-cn:s3:::in/shops/*"
 
 
 def test_access_that_cannot_be_worked_out_is_a_warning_unless_a_raw_step_declares_it(built, job):
-    statement = iam.PolicyStatement(actions=["elasticmapreduce:AddJobFlowSteps"], resources=["cluster"])
+    statement = iam.PolicyStatement(
+        actions=["elasticmapreduce:AddJobFlowSteps"], resources=["cluster"]
+    )
     result = built(
         sk.TrainingStep("Train", inputs={"train": sk.ParameterString("Data")}, **job),
         sk.RawStep("Bare", "EMR", {"ClusterId": "j-1"}),
         sk.RawStep("Declared", "EMR", {"ClusterId": "j-1"}, policy_statements=[statement]),
     )
-    assert "Train: sagekeel cannot tell the place in S3 that it reads. Grant that to the pipeline's job_role" in (
-        result.warnings
+    assert (
+        "Train: sagekeel cannot tell the place in S3 that it reads. Grant that to the pipeline's job_role"
+        in (result.warnings)
     )
     assert "Bare: sagekeel cannot tell what a step of type EMR calls" in result.warnings
     assert "Declared" not in result.warnings
@@ -179,5 +238,8 @@ def test_a_raw_step_of_a_known_type_is_granted_like_any_other(built, job):
     container = {"Image": job["image"], "ModelDataUrl": "s3://models/m.tar.gz"}
     request = {"ExecutionRoleArn": sk.RawStep.JOB_ROLE_ARN, "Containers": [container]}
     result = built(sk.RawStep("Model", "Model", request))
-    assert result.request("Model") == {"ExecutionRoleArn": "<P/JobRole.Arn>", "Containers": [container]}
+    assert result.request("Model") == {
+        "ExecutionRoleArn": "<P/JobRole.Arn>",
+        "Containers": [container],
+    }
     assert result.granting(RUNS, "s3:GetObject", "arn:aws-cn:s3:::models/m.tar.gz")

@@ -13,7 +13,9 @@ import pytest
 from sagekeel_cdk import ClarifyCheckStep, Pipeline, ProcessingStep, Range, TrainingStep, TuningStep
 
 XGBOOST = "450853457545.dkr.ecr.cn-north-1.amazonaws.com.cn/sagemaker-xgboost:1.7-1"
-REPORT = "import json, os, sys; print(json.dumps([sys.argv[1:], os.environ.get('SM_CHANNEL_TRAIN')]))"
+REPORT = (
+    "import json, os, sys; print(json.dumps([sys.argv[1:], os.environ.get('SM_CHANNEL_TRAIN')]))"
+)
 
 
 @pytest.fixture
@@ -38,7 +40,11 @@ def run(tmp_path):
         request = result.request(step)
         if "AppSpecification" in request:
             app = request["AppSpecification"]
-            (code,) = (each["S3Input"] for each in request["ProcessingInputs"] if each["InputName"] == "code")
+            (code,) = (
+                each["S3Input"]
+                for each in request["ProcessingInputs"]
+                if each["InputName"] == "code"
+            )
             uri, folder = code["S3Uri"], code["LocalPath"]
         else:
             app = request["AlgorithmSpecification"]
@@ -46,10 +52,17 @@ def run(tmp_path):
         target = Path(f"{tmp_path}{folder}", uri.rpartition("/")[2])
         target.parent.mkdir(parents=True)
         target.write_bytes(result.uploaded(uri))
-        command = [part.replace("/opt/ml", f"{tmp_path}/opt/ml") for part in app["ContainerEntrypoint"]]
-        environment = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "TMPDIR": str(tmp_path)}
+        command = [
+            part.replace("/opt/ml", f"{tmp_path}/opt/ml") for part in app["ContainerEntrypoint"]
+        ]
+        environment = {
+            "PATH": f"{Path(sys.executable).parent}:{os.defpath}",
+            "TMPDIR": str(tmp_path),
+        }
         environment |= request.get("Environment", {})
-        return json.loads(subprocess.check_output(command + app.get("ContainerArguments", []), env=environment))
+        return json.loads(
+            subprocess.check_output(command + app.get("ContainerArguments", []), env=environment)
+        )
 
     return run
 
@@ -67,13 +80,19 @@ def names_in(archive):
 @pytest.mark.parametrize("name", ["prepare.py", "my $(job) 准备.py"])
 def test_a_script_runs_with_its_arguments(built, job, run, tmp_path, name):
     (tmp_path / name).write_text(REPORT)
-    result = built(ProcessingStep("Work", code=tmp_path / name, container_arguments=["--split", 0.8], **job))
+    result = built(
+        ProcessingStep("Work", code=tmp_path / name, container_arguments=["--split", 0.8], **job)
+    )
     assert run(result, "Work") == [["--split", "0.8"], None]
 
 
 def test_a_folder_runs_with_its_imports_and_arguments_stay_text(built, job, run, project):
     arguments = ["two words", "$(id) 'a' \"b\""]
-    result = built(ProcessingStep("Work", code=project, entry_point="main.py", container_arguments=arguments, **job))
+    result = built(
+        ProcessingStep(
+            "Work", code=project, entry_point="main.py", container_arguments=arguments, **job
+        )
+    )
     assert run(result, "Work") == [arguments, None]
 
 
@@ -85,32 +104,51 @@ def test_a_shell_script_in_a_folder_runs(built, job, run, project):
 def test_training_in_any_image_gives_a_script_what_the_toolkit_would(built, job, run, project):
     inputs, settings = {"train": "s3://in/rows"}, {"depth": 5, "name": "a b"}
     result = built(
-        TrainingStep("Train", code=project, entry_point="main.py", inputs=inputs, hyperparameters=settings, **job)
+        TrainingStep(
+            "Train",
+            code=project,
+            entry_point="main.py",
+            inputs=inputs,
+            hyperparameters=settings,
+            **job,
+        )
     )
     assert run(result, "Train") == [["--depth", "5", "--name", "a b"], "/opt/ml/input/data/train"]
 
 
 def test_aws_framework_images_start_the_script_themselves(built, project):
     options = {"image": XGBOOST, "instance_type": "ml.m5.large", "code": project / "main.py"}
-    tune = TuningStep("Tune", ranges={"depth": Range.integer(1, 5)}, minimize="loss", max_jobs=2, **options)
+    tune = TuningStep(
+        "Tune", ranges={"depth": Range.integer(1, 5)}, minimize="loss", max_jobs=2, **options
+    )
     result = built(TrainingStep("Train", **options), tune)
     train = result.request("Train")
     assert "ContainerEntrypoint" not in train["AlgorithmSpecification"]
     assert train["HyperParameters"] == {
         "sagemaker_program": "main.py",
-        "sagemaker_submit_directory": "/opt/ml/input/data/code/" + code_channel(train).rpartition("/")[2],
+        "sagemaker_submit_directory": "/opt/ml/input/data/code/"
+        + code_channel(train).rpartition("/")[2],
         "sagemaker_region": "cn-north-1",
     }
     assert names_in(result.uploaded(code_channel(train))) == ["main.py"]
-    assert result.request("Tune")["TrainingJobDefinition"]["StaticHyperParameters"] == train["HyperParameters"]
-    assert result.granting("P/JobRole", "s3:GetObject", code_channel(train).replace("s3://", "arn:aws-cn:s3:::"))
+    assert (
+        result.request("Tune")["TrainingJobDefinition"]["StaticHyperParameters"]
+        == train["HyperParameters"]
+    )
+    assert result.granting(
+        "P/JobRole", "s3:GetObject", code_channel(train).replace("s3://", "arn:aws-cn:s3:::")
+    )
 
 
 def test_a_folders_archive_leaves_secrets_and_clutter_out_and_changes_only_with_the_code(
     new_stack, deployed, job, project
 ):
     def upload():
-        Pipeline(stack := new_stack(), "P", steps=[TrainingStep("Train", code=project, entry_point="main.py", **job)])
+        Pipeline(
+            stack := new_stack(),
+            "P",
+            steps=[TrainingStep("Train", code=project, entry_point="main.py", **job)],
+        )
         result = deployed(stack)
         uri = code_channel(result.request("Train"))
         return uri, names_in(result.uploaded(uri))
@@ -125,7 +163,11 @@ def test_a_folders_archive_leaves_secrets_and_clutter_out_and_changes_only_with_
 
 def test_clarifys_configuration_is_uploaded_under_the_name_that_it_looks_for(built, job):
     config = {"dataset_type": "text/csv"}
-    result = built(ClarifyCheckStep("Bias", check_type="DATA_BIAS", data="s3://in/a", analysis_config=config, **job))
+    result = built(
+        ClarifyCheckStep(
+            "Bias", check_type="DATA_BIAS", data="s3://in/a", analysis_config=config, **job
+        )
+    )
     uri = result.request("Bias")["ProcessingInputs"][0]["S3Input"]["S3Uri"]
     assert uri.endswith("/analysis_config.json")
     assert json.loads(result.uploaded(uri)) == config
@@ -166,4 +208,6 @@ def test_a_link_that_cannot_be_followed_raises(job, project, target, message):
 def test_tuning_refuses_code_that_nothing_would_start(job, project):
     ranges = {"depth": Range.integer(1, 5)}
     with pytest.raises(ValueError, match="set script_mode=True"):
-        TuningStep("Tune", code=project / "main.py", ranges=ranges, minimize="loss", max_jobs=2, **job)
+        TuningStep(
+            "Tune", code=project / "main.py", ranges=ranges, minimize="loss", max_jobs=2, **job
+        )

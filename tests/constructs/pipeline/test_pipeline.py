@@ -15,7 +15,15 @@ from aws_cdk.assertions import Template
 import sagekeel_cdk
 from sagekeel import ExceptionType, RetryPolicy
 from sagekeel.sources import assembly, load
-from sagekeel_cdk import FailStep, LambdaStep, ModelStep, ParameterString, Pipeline, ProcessingStep, TrainingStep
+from sagekeel_cdk import (
+    FailStep,
+    LambdaStep,
+    ModelStep,
+    ParameterString,
+    Pipeline,
+    ProcessingStep,
+    TrainingStep,
+)
 
 CAPACITY, INTERNAL = ExceptionType.CAPACITY_ERROR, ExceptionType.JOB_INTERNAL_ERROR
 ARN = "arn:aws-cn:sagemaker:cn-north-1:111122223333:pipeline"
@@ -26,9 +34,13 @@ STOP = FailStep("Stop")
 def nightly(new_stack, deployed, job, tmp_path_factory):
     script = tmp_path_factory.mktemp("code") / "prepare.py"
     script.write_text("print('prepared')")
-    no_capacity = RetryPolicy([CAPACITY, INTERNAL], interval_seconds=30, backoff_rate=2, max_attempts=10)
+    no_capacity = RetryPolicy(
+        [CAPACITY, INTERNAL], interval_seconds=30, backoff_rate=2, max_attempts=10
+    )
     prepare = ProcessingStep("Prepare", code=script, outputs=["train"], **job)
-    train = TrainingStep("Train", inputs={"train": prepare.output("train")}, retry_policies=[no_capacity], **job)
+    train = TrainingStep(
+        "Train", inputs={"train": prepare.output("train")}, retry_policies=[no_capacity], **job
+    )
     stack = new_stack()
     Pipeline(stack, "P", steps=[prepare, train])
     return deployed(stack)
@@ -51,13 +63,22 @@ def test_two_steps_need_no_role_or_bucket_and_draw_no_warning(nightly):
     assert nightly.resources["P"]["Properties"]["RoleArn"] == "<P/Role.Arn>"
     assert nightly.request("Train")["RoleArn"] == "<P/JobRole.Arn>"
     assert nightly.step("Train")["RetryPolicies"] == [
-        {"ExceptionType": [CAPACITY, INTERNAL], "IntervalSeconds": 30, "BackoffRate": 2, "MaxAttempts": 10}
+        {
+            "ExceptionType": [CAPACITY, INTERNAL],
+            "IntervalSeconds": 30,
+            "BackoffRate": 2,
+            "MaxAttempts": 10,
+        }
     ]
     assert nightly.warnings == ""
 
 
 def test_the_pipeline_waits_for_its_policies(nightly):
-    policies = {id for id, resource in nightly.template["Resources"].items() if resource["Type"] == "AWS::IAM::Policy"}
+    policies = {
+        id
+        for id, resource in nightly.template["Resources"].items()
+        if resource["Type"] == "AWS::IAM::Policy"
+    }
     assert len(policies) == 2
     assert policies <= set(nightly.resources["P"]["DependsOn"])
 
@@ -68,15 +89,22 @@ def test_the_made_bucket_is_private_encrypted_and_kept(nightly):
     assert list(bucket["Properties"]["PublicAccessBlockConfiguration"].values()) == [True] * 4
     assert "AES256" in str(bucket["Properties"]["BucketEncryption"])
     (policy,) = nightly.of_type("AWS::S3::BucketPolicy")
-    assert policy["PolicyDocument"]["Statement"][0]["Condition"] == {"Bool": {"aws:SecureTransport": "false"}}
+    assert policy["PolicyDocument"]["Statement"][0]["Condition"] == {
+        "Bool": {"aws:SecureTransport": "false"}
+    }
 
 
 def test_nothing_is_made_that_is_given_or_not_needed(stack, built, job):
     role, job_role = (iam.Role.from_role_name(stack, name, name) for name in ("Starts", "Runs"))
     bucket = s3.Bucket.from_bucket_name(stack, "B", "outputs")
-    result = built(TrainingStep("Train", **job), role=role, job_role=job_role, bucket=bucket, pipeline_name="n")
+    result = built(
+        TrainingStep("Train", **job), role=role, job_role=job_role, bucket=bucket, pipeline_name="n"
+    )
     assert sorted(result.resources) == ["P", "P/JobPolicy", "P/Policy"]
-    assert result.request("Train")["OutputDataConfig"]["S3OutputPath"]["Std:Join"]["Values"][0] == "s3://outputs/n"
+    assert (
+        result.request("Train")["OutputDataConfig"]["S3OutputPath"]["Std:Join"]["Values"][0]
+        == "s3://outputs/n"
+    )
 
 
 def test_a_role_that_may_not_be_changed_gets_no_policy(stack, built, job):
@@ -89,10 +117,17 @@ def test_a_role_that_may_not_be_changed_gets_no_policy(stack, built, job):
 def test_default_policies_fill_in_only_what_a_step_can_use_and_lacks(built, job):
     default = RetryPolicy([CAPACITY, ExceptionType.THROTTLING], interval_seconds=60)
     never = RetryPolicy([CAPACITY], max_attempts=0)
-    steps = TrainingStep("Train", retry_policies=[never], **job), ModelStep("Model", image=job["image"]), STOP
+    steps = (
+        TrainingStep("Train", retry_policies=[never], **job),
+        ModelStep("Model", image=job["image"]),
+        STOP,
+    )
     result = built(*steps, retry_policies=[default])
     summary = {
-        step.name: [(p["ExceptionType"], p["MaxAttempts"]) for p in result.step(step.name).get("RetryPolicies", [])]
+        step.name: [
+            (p["ExceptionType"], p["MaxAttempts"])
+            for p in result.step(step.name).get("RetryPolicies", [])
+        ]
         for step in steps
     }
     throttling = ([ExceptionType.THROTTLING], 5)
@@ -112,7 +147,9 @@ def test_a_useless_policy_is_a_warning_that_a_reason_silences(new_stack, deploye
 
 def test_the_definition_is_linted_once_however_often_the_app_is_synthesized(stack, monkeypatch):
     checked = []
-    monkeypatch.setattr("sagekeel_cdk.checks.check", lambda document: checked.append(document) or [])
+    monkeypatch.setattr(
+        "sagekeel_cdk.checks.check", lambda document: checked.append(document) or []
+    )
     Pipeline(stack, "P", steps=[STOP])
     for _ in range(2):
         stack.node.root.synth(force=True)
@@ -127,8 +164,13 @@ def test_synth_reports_every_error_at_once(built, job):
 
 
 def test_a_definition_too_large_for_a_template_is_an_error_at_synth(built, job):
-    wide = {f"h{index}": '"' * 2400 for index in range(60)}  # Within SageMaker's limit, until it is quoted again.
-    with pytest.raises(RuntimeError, match=r"takes about 1,1\d\d,\d{3} bytes of the template; CloudFormation allows"):
+    wide = {
+        f"h{index}": '"' * 2400 for index in range(60)
+    }  # Within SageMaker's limit, until it is quoted again.
+    with pytest.raises(
+        RuntimeError,
+        match=r"takes about 1,1\d\d,\d{3} bytes of the template; CloudFormation allows",
+    ):
         built(*(TrainingStep(name, hyperparameters=wide, **job) for name in "AB"))
 
 
@@ -140,7 +182,10 @@ def test_a_definition_too_large_for_a_template_is_an_error_at_synth(built, job):
         ({"retry_policies": RetryPolicy([CAPACITY])}, "it must be a list of RetryPolicy"),
         ({"suppress": {"SK110": ""}}, "needs a reason"),
         ({"steps": ["Train"]}, "it must be a list of Step"),
-        ({"parameters": [ParameterString("A", "x"), ParameterString("A", "y")]}, "Two parameters are named A"),
+        (
+            {"parameters": [ParameterString("A", "x"), ParameterString("A", "y")]},
+            "Two parameters are named A",
+        ),
     ],
 )
 def test_a_bad_option_raises_in_the_call(stack, options, message):
@@ -155,13 +200,21 @@ def test_a_misspelt_option_is_not_passed_over(stack):
 
 def test_stack_tags_reach_the_pipeline_and_its_own_win(new_stack, deployed, job):
     stack = new_stack(tags={"team": "ml", "tier": "stack"})
-    Pipeline(stack, "P", steps=[TrainingStep("Train", tags={"step": "train"}, **job)], tags={"tier": "pipeline"})
+    Pipeline(
+        stack,
+        "P",
+        steps=[TrainingStep("Train", tags={"step": "train"}, **job)],
+        tags={"tier": "pipeline"},
+    )
     Tags.of(stack).add("cost", "42")
     stack.add_stack_tag("late", "yes")
     result = deployed(stack)
     tags = {tag["Key"]: tag["Value"] for tag in result.resources["P"]["Properties"]["Tags"]}
     assert tags == {"team": "ml", "tier": "pipeline", "cost": "42", "late": "yes"}
-    assert result.request("Train")["Tags"] == [{"Key": "tier", "Value": "pipeline"}, {"Key": "step", "Value": "train"}]
+    assert result.request("Train")["Tags"] == [
+        {"Key": "tier", "Value": "pipeline"},
+        {"Key": "step", "Value": "train"},
+    ]
 
 
 def test_a_pipeline_in_a_nested_stack_gets_its_parents_tags_and_assets(new_stack, job, tmp_path):
@@ -178,7 +231,9 @@ def test_the_scheduler_takes_it_as_a_target(stack, deployed):
     pipeline = Pipeline(stack, "P", steps=[STOP], pipeline_name="Nightly")
     role = iam.Role(stack, "R", assumed_by=iam.ServicePrincipal("scheduler.amazonaws.com"))
     target = targets.SageMakerStartPipelineExecution(pipeline, role=role)
-    scheduler.Schedule(stack, "Daily", schedule=scheduler.ScheduleExpression.rate(Duration.days(1)), target=target)
+    scheduler.Schedule(
+        stack, "Daily", schedule=scheduler.ScheduleExpression.rate(Duration.days(1)), target=target
+    )
     result = deployed(stack)
     assert result.resources["Daily"]["Properties"]["Target"]["Arn"] == f"{ARN}/<P>"
     for spelling in ("Nightly", "nightly"):
@@ -203,24 +258,41 @@ def test_an_event_rule_starts_it_with_parameters(stack, deployed):
 
 def test_failed_executions_can_be_alarmed_on(stack, deployed):
     pipeline = Pipeline(stack, "P", steps=[STOP])
-    pipeline.metric_failed(period=Duration.hours(1)).create_alarm(stack, "A", threshold=1, evaluation_periods=1)
-    pipeline.metric("StepFailed", step=STOP).create_alarm(stack, "B", threshold=1, evaluation_periods=1)
+    pipeline.metric_failed(period=Duration.hours(1)).create_alarm(
+        stack, "A", threshold=1, evaluation_periods=1
+    )
+    pipeline.metric("StepFailed", step=STOP).create_alarm(
+        stack, "B", threshold=1, evaluation_periods=1
+    )
     failed, step = deployed(stack).of_type("AWS::CloudWatch::Alarm")
-    assert (failed["Namespace"], failed["MetricName"]) == ("AWS/Sagemaker/ModelBuildingPipeline", "ExecutionFailed")
+    assert (failed["Namespace"], failed["MetricName"]) == (
+        "AWS/Sagemaker/ModelBuildingPipeline",
+        "ExecutionFailed",
+    )
     assert (failed["Statistic"], failed["Period"]) == ("Sum", 3600)
     assert failed["Dimensions"] == [{"Name": "PipelineName", "Value": "<P>"}]
     assert {"Name": "StepName", "Value": "Stop"} in step["Dimensions"]
 
 
-def test_a_function_that_a_step_invokes_can_be_granted_the_pipeline_without_a_cycle(stack, deployed):
+def test_a_function_that_a_step_invokes_can_be_granted_the_pipeline_without_a_cycle(
+    stack, deployed
+):
     code = lambda_.Code.from_inline("def handler(event, context): pass")
-    function = lambda_.Function(stack, "F", runtime=lambda_.Runtime.PYTHON_3_13, handler="index.handler", code=code)
-    pipeline = Pipeline(stack, "P", steps=[LambdaStep("Call", function=function)], pipeline_name="n")
+    function = lambda_.Function(
+        stack, "F", runtime=lambda_.Runtime.PYTHON_3_13, handler="index.handler", code=code
+    )
+    pipeline = Pipeline(
+        stack, "P", steps=[LambdaStep("Call", function=function)], pipeline_name="n"
+    )
     for grant in (pipeline.grant_read, pipeline.grant_control, pipeline.grant_callback):
         grant(function)
     Template.from_stack(stack)  # It refuses a template with a cycle.
     result = deployed(stack)
-    for action in ("ListPipelineExecutionSteps", "StopPipelineExecution", "SendPipelineExecutionStepFailure"):
+    for action in (
+        "ListPipelineExecutionSteps",
+        "StopPipelineExecution",
+        "SendPipelineExecutionStepFailure",
+    ):
         assert result.granting("F/ServiceRole", f"sagemaker:{action}", f"{ARN}/n/execution/abc")
 
 
@@ -228,7 +300,12 @@ def test_roles_and_a_key_from_another_stack_make_no_cycle(stack, deployed, job):
     shared = Stack(stack.node.root, "Shared")
     role = iam.Role(shared, "R", assumed_by=iam.ServicePrincipal("sagemaker.amazonaws.com"))
     pipeline = Pipeline(
-        stack, "P", steps=[TrainingStep("Train", **job)], role=role, job_role=role, encryption_key=kms.Key(shared, "K")
+        stack,
+        "P",
+        steps=[TrainingStep("Train", **job)],
+        role=role,
+        job_role=role,
+        encryption_key=kms.Key(shared, "K"),
     )
     CfnOutput(stack, "Name", value=pipeline.pipeline_ref.pipeline_name)
     result = deployed(stack)

@@ -24,7 +24,11 @@ class Containers:
         root = self.folder / request["ProcessingJobName"]
         for each in request["ProcessingInputs"]:
             self._download(each["S3Input"]["S3Uri"], Path(f"{root}{each['S3Input']['LocalPath']}"))
-        self._run(root, [*request["AppSpecification"]["ContainerEntrypoint"], "--root", "/opt/ml/processing"], {})
+        self._run(
+            root,
+            [*request["AppSpecification"]["ContainerEntrypoint"], "--root", "/opt/ml/processing"],
+            {},
+        )
         for each in request["ProcessingOutputConfig"]["Outputs"]:
             for file in Path(f"{root}{each['S3Output']['LocalPath']}").iterdir():
                 self._upload(f"{each['S3Output']['S3Uri']}/{file.name}", file.read_bytes())
@@ -33,13 +37,19 @@ class Containers:
         root = self.folder / request["TrainingJobName"]
         for each in request["InputDataConfig"]:
             self._download(
-                each["DataSource"]["S3DataSource"]["S3Uri"], root / "opt/ml/input/data" / each["ChannelName"]
+                each["DataSource"]["S3DataSource"]["S3Uri"],
+                root / "opt/ml/input/data" / each["ChannelName"],
             )
         (root / "opt/ml/model").mkdir()
-        self._run(root, request["AlgorithmSpecification"]["ContainerEntrypoint"], request["Environment"])
+        self._run(
+            root, request["AlgorithmSpecification"]["ContainerEntrypoint"], request["Environment"]
+        )
         with tarfile.open(fileobj=(model := io.BytesIO()), mode="w:gz") as archive:
             archive.add(root / "opt/ml/model/model.json", "model.json")
-        self._upload(f"{request['OutputDataConfig']['S3OutputPath']}/{root.name}/output/model.tar.gz", model.getvalue())
+        self._upload(
+            f"{request['OutputDataConfig']['S3OutputPath']}/{root.name}/output/model.tar.gz",
+            model.getvalue(),
+        )
 
     def _run(self, root, command, environment):
         def moved(text):
@@ -78,7 +88,10 @@ def test_the_example_trains_on_real_rows_and_registers_only_a_good_model(local_a
     good, strict = local_aws.run("nightly"), local_aws.run("nightly", {"MaxError": 0.01})
     assert (good.status, list(good.steps)[-1]) == ("Succeeded", "Register")
     assert good.steps["Train"].attempt_count > 1
-    assert (strict.status, strict.steps["Reject"].failure_reason) == ("Failed", "The model's error is too large.")
+    assert (strict.status, strict.steps["Reject"].failure_reason) == (
+        "Failed",
+        "The model's error is too large.",
+    )
 
 
 def test_every_type_of_step_runs_under_a_name_that_the_role_may_create(local_aws, everything):
@@ -108,21 +121,38 @@ def test_each_attempt_has_its_own_name_and_gets_text_as_it_was_given(local_aws, 
     sk.Pipeline(stack, "P", steps=[train])
     local_aws.deploy(stack.node.root)
     local_aws.fault("Train:JOB_INTERNAL_ERROR:2")
-    names = [attempt.job_name for attempt in local_aws.run(parameters={"Depth": 7}).steps["Train"].attempts]
+    names = [
+        attempt.job_name
+        for attempt in local_aws.run(parameters={"Depth": 7}).steps["Train"].attempts
+    ]
     assert len(set(names)) == 3
     described = local_aws.client("sagemaker").describe_training_job(TrainingJobName=names[-1])
-    assert (described["HyperParameters"], described["Environment"]) == ({"depth": "7"}, {"NOTE": text})
+    assert (described["HyperParameters"], described["Environment"]) == (
+        {"depth": "7"},
+        {"NOTE": text},
+    )
 
 
 @pytest.mark.parametrize(("limit", "starts"), [(1, [0, 300]), (2, [0, 0])])
-def test_an_update_takes_effect_and_loses_nothing_when_parallelism_is_set(local_aws, new_stack, job, limit, starts):
+def test_an_update_takes_effect_and_loses_nothing_when_parallelism_is_set(
+    local_aws, new_stack, job, limit, starts
+):
     for names, steps_at_once in (("A", 1), ("AB", limit)):
         stack = new_stack(tags={"team": "ml"})
         steps = [sk.ProcessingStep(name, **job) for name in names]
-        sk.Pipeline(stack, "P", steps=steps, pipeline_name="n", description="kept", max_parallel_steps=steps_at_once)
+        sk.Pipeline(
+            stack,
+            "P",
+            steps=steps,
+            pipeline_name="n",
+            description="kept",
+            max_parallel_steps=steps_at_once,
+        )
         local_aws.deploy(stack.node.root)
     sagemaker = local_aws.client("sagemaker")
     described = sagemaker.describe_pipeline(PipelineName="n")
     assert described["PipelineDescription"] == "kept"
-    assert {"Key": "team", "Value": "ml"} in sagemaker.list_tags(ResourceArn=described["PipelineArn"])["Tags"]
+    assert {"Key": "team", "Value": "ml"} in sagemaker.list_tags(
+        ResourceArn=described["PipelineArn"]
+    )["Tags"]
     assert [run.attempts[0].started for run in local_aws.run().steps.values()] == starts

@@ -12,14 +12,33 @@ PREPARE = sk.ProcessingStep("Prepare", outputs=["train"], **JOB)
 
 train = partial(sk.TrainingStep, "Train", **JOB)
 process = partial(sk.ProcessingStep, "Work", **JOB)
-tune = partial(sk.TuningStep, "Tune", ranges={"depth": sk.Range.integer(1, 5)}, max_jobs=2, minimize="loss", **JOB)
-clarify = partial(sk.ClarifyCheckStep, "Bias", check_type="DATA_BIAS", data="s3://b/k", analysis_config={}, **JOB)
+tune = partial(
+    sk.TuningStep,
+    "Tune",
+    ranges={"depth": sk.Range.integer(1, 5)},
+    max_jobs=2,
+    minimize="loss",
+    **JOB,
+)
+clarify = partial(
+    sk.ClarifyCheckStep, "Bias", check_type="DATA_BIAS", data="s3://b/k", analysis_config={}, **JOB
+)
 call = partial(sk.LambdaStep, "Call", function="arn:aws:lambda:us-east-1:111122223333:function:f")
 
 
 def test_hyperparameters_become_strings_and_parameters_are_declared_by_use(built):
-    depth, kind = sk.ParameterInteger("Depth", 5), sk.ParameterString("Kind", "a", enum_values=["a", "b"])
-    given = {"depth": depth, "kind": kind, "eta": 1.0, "fast": True, "layers": [1, 2], "unset": None}
+    depth, kind = (
+        sk.ParameterInteger("Depth", 5),
+        sk.ParameterString("Kind", "a", enum_values=["a", "b"]),
+    )
+    given = {
+        "depth": depth,
+        "kind": kind,
+        "eta": 1.0,
+        "fast": True,
+        "layers": [1, 2],
+        "unset": None,
+    }
     result = built(train(hyperparameters=given), parameters=[sk.ParameterFloat("Unused", 1)])
     assert result.request("Train")["HyperParameters"] == {
         "depth": {"Std:Join": {"On": "", "Values": [{"Get": "Parameters.Depth"}]}},
@@ -28,7 +47,10 @@ def test_hyperparameters_become_strings_and_parameters_are_declared_by_use(built
         "fast": "true",
         "layers": "[1, 2]",
     }
-    assert '"Parameters":[{"Name":"Unused","Type":"Float","DefaultValue":1.0},{"Name":"Depth",' in result.body()
+    assert (
+        '"Parameters":[{"Name":"Unused","Type":"Float","DefaultValue":1.0},{"Name":"Depth",'
+        in result.body()
+    )
     assert result.warnings == ""
 
 
@@ -44,18 +66,26 @@ def test_outputs_are_apart_for_each_execution_and_no_cache_key_is(built):
         "data",
     ]
     assert result.step("Train")["CacheConfig"] == {"Enabled": True, "ExpireAfter": "PT12H"}
-    assert [key for key, value in result.request("Train").items() if "Execution." in str(value)] == ["OutputDataConfig"]
+    assert [
+        key for key, value in result.request("Train").items() if "Execution." in str(value)
+    ] == ["OutputDataConfig"]
 
 
 def test_reading_one_output_as_a_prefix_does_not_take_in_another(built):
-    outputs = built(process(outputs=["train", "train_labels"])).request("Work")["ProcessingOutputConfig"]["Outputs"]
-    short, long = ("/".join(map(str, output["S3Output"]["S3Uri"]["Std:Join"]["Values"])) for output in outputs)
+    outputs = built(process(outputs=["train", "train_labels"])).request("Work")[
+        "ProcessingOutputConfig"
+    ]["Outputs"]
+    short, long = (
+        "/".join(map(str, output["S3Output"]["S3Uri"]["Std:Join"]["Values"])) for output in outputs
+    )
     assert not long.startswith(short)
 
 
 def test_a_tuning_steps_best_model_is_found_from_any_execution(built):
     tuned = tune(output="s3://models/tuned/", cache_for="P30D")
-    result = built(tuned, sk.ModelStep("Model", image="serve:1", model_data=tuned.top_model_artifacts(1)))
+    result = built(
+        tuned, sk.ModelStep("Model", image="serve:1", model_data=tuned.top_model_artifacts(1))
+    )
     assert result.request("Model")["PrimaryContainer"]["ModelDataUrl"]["Std:Join"]["Values"] == [
         "s3://models/tuned",
         {"Get": "Steps.Tune.TrainingJobSummaries[1].TrainingJobName"},
@@ -66,8 +96,15 @@ def test_a_tuning_steps_best_model_is_found_from_any_execution(built):
 def test_spot_training_waits_twice_its_runtime_and_keeps_checkpoints_for_its_retries(built):
     request = built(train(spot=True, max_runtime_seconds=600, checkpoints=True)).request("Train")
     assert request["EnableManagedSpotTraining"] is True
-    assert request["StoppingCondition"] == {"MaxRuntimeInSeconds": 600, "MaxWaitTimeInSeconds": 1200}
-    assert request["CheckpointConfig"]["S3Uri"]["Std:Join"]["Values"][1:] == [EXECUTION, "Train", "checkpoints"]
+    assert request["StoppingCondition"] == {
+        "MaxRuntimeInSeconds": 600,
+        "MaxWaitTimeInSeconds": 1200,
+    }
+    assert request["CheckpointConfig"]["S3Uri"]["Std:Join"]["Values"][1:] == [
+        EXECUTION,
+        "Train",
+        "checkpoints",
+    ]
 
 
 def test_raw_arguments_are_merged_over_the_options(built):
@@ -99,19 +136,27 @@ def test_one_step_serves_two_pipelines(stack, deployed):
 
 
 def test_every_accessor_refers_to_a_property_that_the_step_has(built):
-    trained, auto = train(), sk.AutoMLStep("Auto", data="s3://b/k", target="y", validation_data="s3://b/v")
+    trained, auto = (
+        train(),
+        sk.AutoMLStep("Auto", data="s3://b/k", target="y", validation_data="s3://b/v"),
+    )
     model = sk.ModelStep("Model", image=auto.model_image, environment=auto.model_environment)
     score = sk.TransformStep("Score", model=model, instance_type="ml.m5.large", data="s3://b/k")
     register = sk.RegisterModelStep("Register", group="g", image="serve:1")
     quality, bias = sk.QualityCheckStep("Quality", data="s3://b/k", **JOB), clarify()
-    gate = sk.ConditionStep("Gate", conditions=[sk.Condition.greater_than_or_equal_to(trained.metric("val:auc"), 0.9)])
+    gate = sk.ConditionStep(
+        "Gate", conditions=[sk.Condition.greater_than_or_equal_to(trained.metric("val:auc"), 0.9)]
+    )
     values = [
         *(auto.model_artifacts, score.output_uri, register.model_package_arn, gate.outcome),
         *(quality.calculated_statistics, quality.baseline_statistics),
         *(bias.calculated_constraints, bias.baseline_constraints),
         *(value for name, value in vars(sk.Execution).items() if name.isupper()),
     ]
-    report = call(inputs={f"v{index}": value for index, value in enumerate(values)}, depends_on=[model, "Train"])
+    report = call(
+        inputs={f"v{index}": value for index, value in enumerate(values)},
+        depends_on=[model, "Train"],
+    )
     result = built(trained, auto, model, score, register, quality, bias, gate, report)
     assert result.request("Call")["v1"] == {"Get": "Steps.Score.TransformOutput.S3OutputPath"}
     assert result.step("Call")["DependsOn"] == ["Model", "Train"]
@@ -120,7 +165,9 @@ def test_every_accessor_refers_to_a_property_that_the_step_has(built):
 
 MISTAKES = {
     'Name is "my step"': lambda: sk.FailStep("my step"),
-    "Train: instance_type is .* Did you mean ml.m5.xlarge": lambda: train(instance_type="m5.xlarge"),
+    "Train: instance_type is .* Did you mean ml.m5.xlarge": lambda: train(
+        instance_type="m5.xlarge"
+    ),
     "Work: instance_count is 0; SageMaker allows 1 to 100": lambda: process(instance_count=0),
     "Work: inputs has 11 entries": lambda: process(inputs={f"i{n}": "s3://b/k" for n in range(11)}),
     'S3Uri is "data/train.csv"': lambda: train(inputs={"train": "data/train.csv"}),
@@ -128,7 +175,9 @@ MISTAKES = {
     "inputs is .* it must map names": lambda: train(inputs=["s3://b/k"]),
     "outputs is 'train'; it must be a list": lambda: process(outputs="train"),
     "image is None; it must be a URI": lambda: train(image=None),
-    "Did you mean KeepAlivePeriodInSeconds": lambda: train(arguments={"ResourceConfig": {"KeepAlivePeriod": 1}}),
+    "Did you mean KeepAlivePeriodInSeconds": lambda: train(
+        arguments={"ResourceConfig": {"KeepAlivePeriod": 1}}
+    ),
     "91 characters long": lambda: train(arguments={"TrainingJobName": "a" * 91}),
     "Subnets must be a list": lambda: train(
         arguments={"VpcConfig": {"Subnets": sk.ParameterString("S"), "SecurityGroupIds": ["sg-1"]}}
@@ -138,8 +187,12 @@ MISTAKES = {
     "cache_for would never find a run": lambda: train(cache_for="P1D", checkpoints=True),
     "no effect without spot": lambda: train(max_wait_seconds=10),
     "needs 86400 or more": lambda: train(spot=True, max_wait_seconds=10),
-    "spot needs max_wait_seconds": lambda: train(spot=True, max_runtime_seconds=sk.ParameterInteger("R")),
-    "sagekeel.retry.retrying": lambda: call(retry_policies=[RetryPolicy([ExceptionType.THROTTLING])]),
+    "spot needs max_wait_seconds": lambda: train(
+        spot=True, max_runtime_seconds=sk.ParameterInteger("R")
+    ),
+    "sagekeel.retry.retrying": lambda: call(
+        retry_policies=[RetryPolicy([ExceptionType.THROTTLING])]
+    ),
     "only single values": lambda: call(inputs={"rows": [1, 2]}),
     "use str, int, float or bool": lambda: call(outputs={"rows": list}),
     "Prepare has no output 'trian'. Did you mean train": lambda: PREPARE.output("trian"),
@@ -159,10 +212,14 @@ MISTAKES = {
     "give its to_seconds": lambda: train(max_runtime_seconds=Duration.hours(1)),
     "its whole ARN": lambda: call(function="notify"),
     "best 50 models": lambda: tune().top_model_artifacts(50),
-    "both problem_type and metric": lambda: sk.AutoMLStep("Auto", data="s3://b/k", target="y", metric="MSE"),
+    "both problem_type and metric": lambda: sk.AutoMLStep(
+        "Auto", data="s3://b/k", target="y", metric="MSE"
+    ),
     "MODEL_BIAS check needs a model": lambda: clarify(check_type="MODEL_BIAS"),
     "no token or expression": lambda: clarify(analysis_config={"label": sk.ParameterString("L")}),
-    "such as Condition.equals": lambda: sk.ConditionStep("Gate", conditions=[PREPARE.output("train") == "x"]),
+    "such as Condition.equals": lambda: sk.ConditionStep(
+        "Gate", conditions=[PREPARE.output("train") == "x"]
+    ),
 }
 
 
@@ -175,8 +232,14 @@ def test_a_mistake_raises_in_the_call_that_made_it(message):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: train(hyperparameter={}), "TrainingStep has no option 'hyperparameter'. Did you mean hyperparameters"),
-        (lambda: sk.ModelStep("Model", image="serve:1", volume_size_gb=5), "ModelStep has no option 'volume_size_gb'"),
+        (
+            lambda: train(hyperparameter={}),
+            "TrainingStep has no option 'hyperparameter'. Did you mean hyperparameters",
+        ),
+        (
+            lambda: sk.ModelStep("Model", image="serve:1", volume_size_gb=5),
+            "ModelStep has no option 'volume_size_gb'",
+        ),
         (lambda: call(retry_policy=[]), "Did you mean retry_policies"),
     ],
 )

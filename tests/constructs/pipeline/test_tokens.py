@@ -44,7 +44,10 @@ def vpc_arguments(subnets):
 
 
 def test_deploy_time_values_arrive_with_their_types_and_lint_skips_them(stack, deployed, job):
-    number, size = CfnParameter(stack, "N", type="Number").value_as_number, CfnParameter(stack, "Size").value_as_string
+    number, size = (
+        CfnParameter(stack, "N", type="Number").value_as_number,
+        CfnParameter(stack, "Size").value_as_string,
+    )
     subnets = CfnParameter(stack, "Subnets", type="List<AWS::EC2::Subnet::Id>").value_as_list
     step = ProcessingStep(
         "Work",
@@ -64,8 +67,12 @@ def test_deploy_time_values_arrive_with_their_types_and_lint_skips_them(stack, d
     assert request["Environment"] == {"COUNT": "3"}
     assert request["NetworkConfig"]["VpcConfig"]["Subnets"] == ["subnet-1", "subnet-2"]
     assert result.step("Work")["RetryPolicies"][0]["MaxAttempts"] == 3
-    assert result.definition()["Parameters"] == [{"Name": "Volume", "Type": "Integer", "DefaultValue": 3}]
-    assert result.resources["P"]["Properties"]["ParallelismConfiguration"] == {"MaxParallelExecutionSteps": "3"}
+    assert result.definition()["Parameters"] == [
+        {"Name": "Volume", "Type": "Integer", "DefaultValue": 3}
+    ]
+    assert result.resources["P"]["Properties"]["ParallelismConfiguration"] == {
+        "MaxParallelExecutionSteps": "3"
+    }
     assert not result.of_type("AWS::Lambda::Function")
     assert result.cfn_lint() == []
     (document,) = load(stack.node.root.outdir).documents
@@ -90,11 +97,18 @@ def parameterized(new_stack):
 @given(st.text('"\\\n\r\t a,n{}$中'))
 def test_the_json_is_valid_whatever_text_a_parameter_is_given(parameterized, text):
     body = Resolver({}, {"Text": text, "Items": [text, "last"]}).resolve(parameterized)
-    assert json.loads(body) == {"plain": text, "inside": f'"{text}"', "lazy": f'"{text}"', "items": [text, "last"]}
+    assert json.loads(body) == {
+        "plain": text,
+        "inside": f'"{text}"',
+        "lazy": f'"{text}"',
+        "items": [text, "last"],
+    }
 
 
 def test_lazy_values_are_read_at_synth(stack, deployed, job):
-    text, number, subnets = map(later, (IStableStringProducer, IStableNumberProducer, IStableListProducer))
+    text, number, subnets = map(
+        later, (IStableStringProducer, IStableNumberProducer, IStableListProducer)
+    )
     step = ProcessingStep(
         "Work",
         instance_count=Lazy.number(number),
@@ -111,7 +125,9 @@ def test_lazy_values_are_read_at_synth(stack, deployed, job):
 
 
 def test_a_lazy_value_is_checked_once_it_is_known(built, job):
-    policy = RetryPolicy([ExceptionType.THROTTLING], max_attempts=Lazy.number(later(IStableNumberProducer, 25)))
+    policy = RetryPolicy(
+        [ExceptionType.THROTTLING], max_attempts=Lazy.number(later(IStableNumberProducer, 25))
+    )
     with pytest.raises(RuntimeError, match="Train: MaxAttempts is 25; SageMaker allows 0 to 20"):
         built(TrainingStep("Train", retry_policies=[policy], **job))
 

@@ -24,7 +24,10 @@ def step(name, *times, status="Succeeded", **more):
 
 
 def rehearsal(*steps, status="Succeeded", **more):
-    return {"pipelines": [{"name": "nightly", "status": status, "steps": steps, **more}], "endpoints": []}
+    return {
+        "pipelines": [{"name": "nightly", "status": status, "steps": steps, **more}],
+        "endpoints": [],
+    }
 
 
 def endpoint(name="chat"):
@@ -39,11 +42,24 @@ def endpoint(name="chat"):
 
 def sizing(**changes):
     sweep = [
-        {"concurrency": n, "throughput": 20 * min(n, 4), "p50": max(n, 4) / 80, "p99": max(n, 4) / 75}
+        {
+            "concurrency": n,
+            "throughput": 20 * min(n, 4),
+            "p50": max(n, 4) / 80,
+            "p99": max(n, 4) / 75,
+        }
         | {"requests": 40, "errors": 0}
         for n in (1, 2, 4, 8, 16)
     ]
-    check = {"offered": 160, "throughput": 79.5, "served": 330, "refused": 290, "errors": 0, "p50": 0.35, "p99": 0.37}
+    check = {
+        "offered": 160,
+        "throughput": 79.5,
+        "served": 330,
+        "refused": 290,
+        "errors": 0,
+        "p50": 0.35,
+        "p99": 0.37,
+    }
     return {
         "url": "http://127.0.0.1:8080/invocations",
         "latency_goal": 0.5,
@@ -59,7 +75,9 @@ def sizing(**changes):
 
 
 def text_of(page):
-    return " ".join(html.unescape(re.sub(r"<style.*?</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
+    return " ".join(
+        html.unescape(re.sub(r"<style.*?</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split()
+    )
 
 
 def test_the_table_gives_each_attempt_and_the_wait_before_it():
@@ -70,14 +88,23 @@ def test_the_table_gives_each_attempt_and_the_wait_before_it():
 
 def test_fast_forwarded_attempts_are_counted_and_not_taken_for_a_wait():
     skipped = {"count": 863_999, "from": 1, "to": 863_999}
-    train = step("Train", (0, 0), (864_000, 864_000), status="Failed", skipped_attempts=skipped, attempt_count=864_001)
+    train = step(
+        "Train",
+        (0, 0),
+        (864_000, 864_000),
+        status="Failed",
+        skipped_attempts=skipped,
+        attempt_count=864_001,
+    )
     train["attempts"][1]["number"] = 864_001
     text = text_of(rehearsal_page(rehearsal(train, status="Failed")))
     assert "Retries 864,000" in text
     assert "863,999 more failed, and were fast-forwarded. 864,001 - 10d" in text
 
 
-@pytest.mark.parametrize(("wait", "shown"), [(0, "0s"), (43_200 * 2**19, "717.7 years"), (1e300, "e+292 years")])
+@pytest.mark.parametrize(
+    ("wait", "shown"), [(0, "0s"), (43_200 * 2**19, "717.7 years"), (1e300, "e+292 years")]
+)
 def test_any_wait_can_be_drawn(wait, shown):
     assert shown in text_of(rehearsal_page(rehearsal(step("Train", (0, 0), (wait, wait)))))
 
@@ -91,7 +118,9 @@ def test_a_pipeline_with_no_steps_or_an_unfinished_one_has_a_page():
 
 def test_what_was_not_rehearsed_is_on_the_page():
     error = {"file": "weekly.json", "line": 9, "code": "SK103", "message": "MaxAttempts is 25."}
-    result = rehearsal(step("Check", (0, 0), outcome=False), not_started=["Register"]) | {"errors": [error]}
+    result = rehearsal(step("Check", (0, 0), outcome=False), not_started=["Register"]) | {
+        "errors": [error]
+    }
     text = text_of(rehearsal_page(result))
     assert "weekly.json:9 SK103 MaxAttempts is 25." in text
     assert "Check Succeeded false" in text
@@ -99,8 +128,14 @@ def test_what_was_not_rehearsed_is_on_the_page():
 
 
 def test_a_goal_that_cannot_be_met_recommends_nothing():
-    silent = [{"concurrency": 1, "throughput": 0, "p50": None, "p99": None, "requests": 3, "errors": 3}]
-    text = text_of(sizing_page(sizing(sweep=silent, met=False, limits=None, python=None, yaml=None, check=None)))
+    silent = [
+        {"concurrency": 1, "throughput": 0, "p50": None, "p99": None, "requests": 3, "errors": 3}
+    ]
+    text = text_of(
+        sizing_page(
+            sizing(sweep=silent, met=False, limits=None, python=None, yaml=None, check=None)
+        )
+    )
     assert "Not met" in text
     assert "RequestLimits" not in text
     assert "None" not in text
@@ -145,13 +180,20 @@ def seen(tmp_path_factory):
     if not chromium:
         pytest.skip("Chromium is not installed")
     names = ["训练模型", "cost $5 or $6", "Register-" * 7, "Evaluate"]
-    usual = rehearsal(*(step(name, (0, 0), (30, 330)) for name in names)) | {"endpoints": [endpoint()]}
+    usual = rehearsal(*(step(name, (0, 0), (30, 330)) for name in names)) | {
+        "endpoints": [endpoint()]
+    }
     words = {"notes": [HOSTILE], "failure_reason": HOSTILE}
     hostile = rehearsal(step(HOSTILE, (0, 1), **words), name=HOSTILE, faults=[HOSTILE], **words)
     pages = {
         "usual": (rehearsal_page(usual), 1100),
         "phone": (rehearsal_page(usual), 380),
-        "long": (rehearsal_page(rehearsal(*(step(f"Step{n}", (n, n), (n + 1, n + 2)) for n in range(500)))), 1100),
+        "long": (
+            rehearsal_page(
+                rehearsal(*(step(f"Step{n}", (n, n), (n + 1, n + 2)) for n in range(500)))
+            ),
+            1100,
+        ),
         "hostile": (rehearsal_page(hostile | {"endpoints": [endpoint(HOSTILE)]}), 1100),
         "sizing": (sizing_page(sizing(url=HOSTILE)), 1100),
     }
@@ -163,9 +205,17 @@ def seen(tmp_path_factory):
     write_page(folder / "probe.html", '<meta charset="utf-8">' + PROBE + "".join(frames))
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
     flags += " disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
-    command = [chromium, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={folder / 'profile'}"]
-    done = subprocess.run([*command, (folder / "probe.html").as_uri()], capture_output=True, check=True, timeout=240)
-    return json.loads(html.unescape(re.search(r"<body>(.*)</body>", done.stdout.decode(), re.DOTALL)[1]))
+    command = [
+        chromium,
+        *(f"--{flag}" for flag in flags.split()),
+        f"--user-data-dir={folder / 'profile'}",
+    ]
+    done = subprocess.run(
+        [*command, (folder / "probe.html").as_uri()], capture_output=True, check=True, timeout=240
+    )
+    return json.loads(
+        html.unescape(re.search(r"<body>(.*)</body>", done.stdout.decode(), re.DOTALL)[1])
+    )
 
 
 def test_in_a_browser_each_page_is_whole_and_fits(seen):

@@ -40,7 +40,11 @@ def test_a_wrong_fault_is_refused_with_the_right_form(text, message):
         Fault.parse(text)
 
 
-@given(st.lists(st.sampled_from(["Train", "*", ":", "@", "THROTTLING", "3", "45m", ".", "²", " "])).map("".join))
+@given(
+    st.lists(
+        st.sampled_from(["Train", "*", ":", "@", "THROTTLING", "3", "45m", ".", "²", " "])
+    ).map("".join)
+)
 def test_any_text_is_a_fault_or_a_value_error_that_quotes_it(text):
     try:
         outcome = Fault.parse(text).text

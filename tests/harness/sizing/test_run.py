@@ -73,7 +73,9 @@ def simulate(monkeypatch):
 
 @pytest.mark.parametrize("sigma", [0, 0.5])
 @pytest.mark.parametrize("slots", [1, 4, 32])
-def test_the_cap_is_within_a_quarter_of_the_slots_and_the_goal_holds_at_twice_the_load(simulate, slots, sigma):
+def test_the_cap_is_within_a_quarter_of_the_slots_and_the_goal_holds_at_twice_the_load(
+    simulate, slots, sigma
+):
     result = simulate(slots, 0.1, sigma, goal=1)
     assert result.limits.max_concurrent_requests == pytest.approx(slots, rel=0.25)
     assert result.check.offered == pytest.approx(2 * slots / 0.1, rel=0.25)

@@ -36,7 +36,14 @@ def test_the_cap_is_near_the_number_of_slots_and_found_in_few_steps(slots, goal)
 def test_any_figures_end_the_sweep_and_never_give_a_cap_that_misses_the_goal(data, most):
     def noise(concurrency):
         throughput, latency = data.draw(st.tuples(st.floats(0, 100), st.floats(0.01, 2)))
-        return Step(concurrency, throughput, latency / 2, latency, 100, data.draw(st.sampled_from([0, 0, 0, 9])))
+        return Step(
+            concurrency,
+            throughput,
+            latency / 2,
+            latency,
+            100,
+            data.draw(st.sampled_from([0, 0, 0, 9])),
+        )
 
     cap = search.best_cap(sweep(noise, 1, most), 1)
     assert cap is None or (cap.p99 <= 1 and cap.errors == 0)
@@ -71,7 +78,9 @@ def test_a_sweep_that_ends_while_throughput_grows_is_not_saturated():
 
 
 @given(st.integers(1, 256), st.floats(0.001, 20), st.floats(1, 1000))
-def test_the_last_in_the_queue_is_answered_within_the_goal_and_aws_longest_wait(slots, service, slack):
+def test_the_last_in_the_queue_is_answered_within_the_goal_and_aws_longest_wait(
+    slots, service, slack
+):
     cap = model(slots, service)(slots)
     wait = search.limits_for(cap, service * slack).max_queue_size / cap.throughput
     assert wait + service <= service * slack
@@ -79,7 +88,9 @@ def test_the_last_in_the_queue_is_answered_within_the_goal_and_aws_longest_wait(
 
 
 def test_a_failed_check_shortens_the_queue_then_lowers_the_cap_then_gives_up():
-    late = Check(offered=80, throughput=40, sent=400, served=200, refused=200, errors=0, p50=1, p99=1.1)
+    late = Check(
+        offered=80, throughput=40, sent=400, served=200, refused=200, errors=0, p50=1, p99=1.1
+    )
     tried = [RequestLimits(4, 30)]
     while limits := search.tightened(tried[-1], late, goal=1):
         tried.append(limits)

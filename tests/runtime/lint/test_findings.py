@@ -5,7 +5,9 @@ from sagekeel.lint.findings import dotted, printable
 
 
 def test_a_path_is_written_as_people_write_it():
-    assert dotted(("Steps", 0, "Std:Join", "nvidia.com/gpu")) == 'Steps[0].Std:Join["nvidia.com/gpu"]'
+    assert (
+        dotted(("Steps", 0, "Std:Join", "nvidia.com/gpu")) == 'Steps[0].Std:Join["nvidia.com/gpu"]'
+    )
 
 
 def test_escapes_and_direction_marks_are_spelled_out_and_chinese_is_kept():

@@ -12,13 +12,20 @@ CONFIG = {
     "spec": {
         "modelName": "chat",
         "instanceType": "ml.g5.xlarge",
-        "modelSourceConfig": {"modelSourceType": "s3", "s3Storage": {"bucketName": "models", "region": "cn-north-1"}},
+        "modelSourceConfig": {
+            "modelSourceType": "s3",
+            "s3Storage": {"bucketName": "models", "region": "cn-north-1"},
+        },
         "worker": {
             "image": "server:1",
             "modelInvocationPort": {"containerPort": 8000},
             "modelVolumeMount": {"name": "weights"},
             "resources": {"limits": {"nvidia.com/gpu": 1}},
-            "requestLimits": {"maxConcurrentRequests": 10, "maxQueueSize": 5, "overflowStatusCode": 503},
+            "requestLimits": {
+                "maxConcurrentRequests": 10,
+                "maxQueueSize": 5,
+                "overflowStatusCode": 503,
+            },
         },
     },
 }
@@ -66,11 +73,19 @@ def deployment():
             for name, value in settings.items()
         ]
         pod = {
-            "containers": [{"name": "model", "resources": {"limits": {"cpu": 0.5}}}, {"name": "proxy", "env": env}],
+            "containers": [
+                {"name": "model", "resources": {"limits": {"cpu": 0.5}}},
+                {"name": "proxy", "env": env},
+            ],
             "terminationGracePeriodSeconds": grace,
         }
         spec = {"replicas": 3, "selector": {}, "template": {"spec": pod}}
-        return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "chat"}, "spec": spec}
+        return {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": "chat"},
+            "spec": spec,
+        }
 
     return build
 

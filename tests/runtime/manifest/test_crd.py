@@ -12,7 +12,15 @@ KINDS = ("InferenceEndpointConfig", "JumpStartModel")
 
 def keywords(schema):
     """What a schema demands of the value itself, without the spellings that demand nothing."""
-    silent = {"description", "properties", "items", "additionalProperties", "anyOf", "x-kubernetes-map-type", OPEN}
+    silent = {
+        "description",
+        "properties",
+        "items",
+        "additionalProperties",
+        "anyOf",
+        "x-kubernetes-map-type",
+        OPEN,
+    }
     found = {key: value for key, value in schema.items() if key not in silent}
     found["required"] = sorted(found.get("required", []))
     return {
@@ -49,7 +57,9 @@ def open_places(schema, path):
 def test_our_models_have_the_fields_types_ranges_and_defaults_of_aws_crd(kind, aws_crds):
     ours, theirs = spec_schemas_in(generated_crds(), kind), spec_schemas_in(aws_crds, kind)
     assert list(ours) == list(theirs) == ["v1", "v1alpha1"]
-    assert [line for version in ours for line in differences(ours[version], theirs[version], version)] == []
+    assert [
+        line for version in ours for line in differences(ours[version], theirs[version], version)
+    ] == []
 
 
 def test_only_kubernetes_own_types_pass_through():
@@ -61,9 +71,14 @@ def test_only_kubernetes_own_types_pass_through():
     }
 
 
-def test_a_given_crd_makes_an_unknown_field_an_error_and_checks_what_passes_through(config, aws_crds):
+def test_a_given_crd_makes_an_unknown_field_an_error_and_checks_what_passes_through(
+    config, aws_crds
+):
     manifest = config(
-        {"spec.inferenceGateway": {}, "spec.kubernetes.volumes": [{"name": "v", "hostPath": {"path": 1}}]}
+        {
+            "spec.inferenceGateway": {},
+            "spec.kubernetes.volumes": [{"name": "v", "hostPath": {"path": 1}}],
+        }
     )
     assert [problem.code.id for problem in check_manifest(manifest)] == ["SK410"]
     assert [problem.code.id for problem in check_manifest(manifest, aws_crds)] == ["SK413", "SK403"]
@@ -71,8 +86,13 @@ def test_a_given_crd_makes_an_unknown_field_an_error_and_checks_what_passes_thro
 
 def test_a_newer_crd_from_kubectl_get_allows_its_new_fields(config, tmp_path):
     crd = json.loads(json.dumps(generated_crds()[0]))
-    spec_schemas_in([crd], KINDS[0])["v1"]["properties"]["warmPods"] = {"type": "integer", "maximum": 3}
-    (tmp_path / "crd.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": [crd]}))
+    spec_schemas_in([crd], KINDS[0])["v1"]["properties"]["warmPods"] = {
+        "type": "integer",
+        "maximum": 3,
+    }
+    (tmp_path / "crd.json").write_text(
+        json.dumps({"apiVersion": "v1", "kind": "List", "items": [crd]})
+    )
     crds = read_crds(tmp_path / "crd.json")
     assert list(check_manifest(config({"spec.warmPods": 3}), crds)) == []
     assert [problem.message for problem in check_manifest(config({"spec.warmPods": 4}), crds)] == [
@@ -91,10 +111,14 @@ def test_a_file_with_no_crd_is_refused(config, tmp_path):
         read_crds(tmp_path / "crd.json")
 
 
-@pytest.mark.parametrize("field", [7, {"pattern": "("}, {"minimum": "1"}, {"required": [[]]}, {"items": {"enum": 3}}])
+@pytest.mark.parametrize(
+    "field", [7, {"pattern": "("}, {"minimum": "1"}, {"required": [[]]}, {"items": {"enum": 3}}]
+)
 def test_a_broken_crd_is_refused_with_the_place(field, tmp_path):
     crd = json.loads(json.dumps(generated_crds()[0]))
     spec_schemas_in([crd], KINDS[0])["v1"]["properties"]["replicas"] = field
     (tmp_path / "crd.json").write_text(json.dumps(crd))
-    with pytest.raises(SagekeelError, match=r"InferenceEndpointConfig v1 cannot be used: .*spec\.replicas"):
+    with pytest.raises(
+        SagekeelError, match=r"InferenceEndpointConfig v1 cannot be used: .*spec\.replicas"
+    ):
         read_crds(tmp_path / "crd.json")

@@ -1,8 +1,8 @@
 import pytest
 
-from sagekeel.inference.kinds import value_at
 from sagekeel.lint.manifest import check_manifest
-from sagekeel.unknown import unknown
+from sagekeel.nested import value_at
+from sagekeel.tokens import token_for
 
 
 @pytest.mark.parametrize(
@@ -37,13 +37,30 @@ def test_a_misspelt_setting_is_an_error(deployment, name):
 
 @pytest.mark.parametrize(
     "value",
-    ["0", " 10 ", "10.0", "$(CAP)", unknown("Cap"), "-1.888e+289", {"valueFrom": {"secretKeyRef": {"key": "k"}}}],
+    [
+        "0",
+        " 10 ",
+        "10.0",
+        "$(CAP)",
+        token_for("Cap"),
+        "-1.888e+289",
+        {"valueFrom": {"secretKeyRef": {"key": "k"}}},
+    ],
 )
 def test_no_limit_and_values_that_come_later_pass(deployment, value):
-    assert list(check_manifest(deployment(MAX_CONCURRENT_REQUESTS=value, LISTEN=":80", SHED_LATE="no"))) == []
+    assert (
+        list(
+            check_manifest(deployment(MAX_CONCURRENT_REQUESTS=value, LISTEN=":80", SHED_LATE="no"))
+        )
+        == []
+    )
 
 
-@pytest.mark.parametrize(("grace", "timeout", "warned"), [(None, "60", True), (60, "60", True), (None, "10", False)])
+@pytest.mark.parametrize(
+    ("grace", "timeout", "warned"), [(None, "60", True), (60, "60", True), (None, "10", False)]
+)
 def test_a_grace_period_within_the_queue_wait_is_a_warning(deployment, grace, timeout, warned):
-    manifest = deployment(grace, MAX_CONCURRENT_REQUESTS="1", MAX_QUEUE_SIZE="1", QUEUE_TIMEOUT=timeout)
+    manifest = deployment(
+        grace, MAX_CONCURRENT_REQUESTS="1", MAX_QUEUE_SIZE="1", QUEUE_TIMEOUT=timeout
+    )
     assert [problem.code.id for problem in check_manifest(manifest)] == ["SK440"] * warned

@@ -17,7 +17,11 @@ def test_an_endpoint_config_is_rehearsed_as_aws_documents_it(config):
 
 
 @pytest.mark.parametrize(
-    "changes", [{"spec.metrics.enabled": False}, {"apiVersion": "inference.sagemaker.aws.amazon.com/v1alpha1"}]
+    "changes",
+    [
+        {"spec.metrics.enabled": False},
+        {"apiVersion": "inference.sagemaker.aws.amazon.com/v1alpha1"},
+    ],
 )
 def test_limits_that_the_operator_ignores_are_not_in_force(config, changes):
     assert endpoint_of(config(changes)).limits == RequestLimits()
@@ -25,13 +29,21 @@ def test_limits_that_the_operator_ignores_are_not_in_force(config, changes):
 
 def test_a_jumpstart_model_has_no_limits(jumpstart):
     endpoint = endpoint_of(jumpstart({"spec.replicas": 2}))
-    assert (endpoint.kind, endpoint.limits, endpoint.replicas) == ("JumpStartModel", RequestLimits(), 2)
+    assert (endpoint.kind, endpoint.limits, endpoint.replicas) == (
+        "JumpStartModel",
+        RequestLimits(),
+        2,
+    )
 
 
 def test_a_deployment_gives_its_sidecars_settings_without_addresses(deployment):
-    manifest = deployment(MAX_CONCURRENT_REQUESTS="4", QUEUE_TIMEOUT="2.5", LISTEN=":1", UPSTREAM="model:2")
+    manifest = deployment(
+        MAX_CONCURRENT_REQUESTS="4", QUEUE_TIMEOUT="2.5", LISTEN=":1", UPSTREAM="model:2"
+    )
     settings = {"SAGEKEEL_MAX_CONCURRENT_REQUESTS": "4", "SAGEKEEL_QUEUE_TIMEOUT": "2.5"}
-    assert endpoint_of(manifest) == Endpoint("chat", "Deployment", RequestLimits(4), 3, 2.5, settings)
+    assert endpoint_of(manifest) == Endpoint(
+        "chat", "Deployment", RequestLimits(4), 3, 2.5, settings
+    )
 
 
 def test_a_deployment_without_our_sidecar_is_no_endpoint(deployment):

@@ -2,13 +2,13 @@ import pytest
 
 from sagekeel.lint.findings import dotted
 from sagekeel.lint.manifest import check_manifest, is_ours
-from sagekeel.unknown import unknown
+from sagekeel.tokens import token_for
 
 V1ALPHA1 = "inference.sagemaker.aws.amazon.com/v1alpha1"
 LIMITS = "spec.worker.requestLimits"
 SOURCE = "spec.modelSourceConfig"
 RESOURCES = "spec.worker.resources"
-LATER = unknown("Parameter")
+LATER = token_for("Parameter")
 
 
 def only(manifest):
@@ -19,9 +19,19 @@ def only(manifest):
 @pytest.mark.parametrize(
     ("changes", "code", "place", "words"),
     [
-        ({"kind": "inferenceEndpointConfig"}, "SK401", "kind", "Did you mean InferenceEndpointConfig?"),
+        (
+            {"kind": "inferenceEndpointConfig"},
+            "SK401",
+            "kind",
+            "Did you mean InferenceEndpointConfig?",
+        ),
         ({"kind": ...}, "SK401", "kind", "Did you mean InferenceEndpointConfig?"),
-        ({"apiVersion": "v1"}, "SK401", "apiVersion", "must be inference.sagemaker.aws.amazon.com/v1 or"),
+        (
+            {"apiVersion": "v1"},
+            "SK401",
+            "apiVersion",
+            "must be inference.sagemaker.aws.amazon.com/v1 or",
+        ),
         ({"spec.worker.image": None}, "SK402", "spec.worker.image", "is missing"),
         ({"spec": ...}, "SK402", "spec", "is missing"),
         ({"spec.replicas": "2"}, "SK403", "spec.replicas", "Take the quotes off"),
@@ -34,8 +44,18 @@ def only(manifest):
         ({"metadata.name": "Chat"}, "SK404", "metadata.name", "lower-case"),
         ({"metadata.name": "chat\n"}, "SK404", "metadata.name", "lower-case"),
         ({f"{RESOURCES}.limits.memory": "32GB"}, "SK404", f"{RESOURCES}.limits.memory", "32Gi"),
-        ({f"{SOURCE}.modelSourceType": "S3"}, "SK404", f"{SOURCE}.modelSourceType", "Did you mean s3?"),
-        ({"metadata.labels": {"my team": "a"}}, "SK404", 'metadata.labels["my team"]', "example.com/team"),
+        (
+            {f"{SOURCE}.modelSourceType": "S3"},
+            "SK404",
+            f"{SOURCE}.modelSourceType",
+            "Did you mean s3?",
+        ),
+        (
+            {"metadata.labels": {"my team": "a"}},
+            "SK404",
+            'metadata.labels["my team"]',
+            "example.com/team",
+        ),
         ({"spec.instanceType": "ml." + "a" * 10**6}, "SK404", "spec.instanceType", "at most 4096"),
         ({"spec.instanceType": "${TYPE}"}, "SK405", "spec.instanceType", 'placeholder "${TYPE}"'),
         (
@@ -46,37 +66,112 @@ def only(manifest):
         ),
         ({"spec.somethingNew": 1}, "SK410", "spec.somethingNew", "--crd"),
         ({"spec.modelCacheConfig": {}}, "SK410", "spec.modelCacheConfig", "A newer one has it"),
-        ({"spec.requestLimits": {}}, "SK411", "spec.requestLimits", "belongs directly under spec.worker."),
-        ({"spec.requestLimit": {}}, "SK411", "spec.requestLimit", "requestLimits belongs directly under spec.worker."),
-        ({"spec.worker.maxQueueSize": 5}, "SK411", "spec.worker.maxQueueSize", f"directly under {LIMITS}."),
+        (
+            {"spec.requestLimits": {}},
+            "SK411",
+            "spec.requestLimits",
+            "belongs directly under spec.worker.",
+        ),
+        (
+            {"spec.requestLimit": {}},
+            "SK411",
+            "spec.requestLimit",
+            "requestLimits belongs directly under spec.worker.",
+        ),
+        (
+            {"spec.worker.maxQueueSize": 5},
+            "SK411",
+            "spec.worker.maxQueueSize",
+            f"directly under {LIMITS}.",
+        ),
         ({"metrics": {}}, "SK411", "metrics", "directly under spec."),
-        ({"spec.worker.request_limits": {}}, "SK412", "spec.worker.request_limits", "Did you mean requestLimits?"),
+        (
+            {"spec.worker.request_limits": {}},
+            "SK412",
+            "spec.worker.request_limits",
+            "Did you mean requestLimits?",
+        ),
         ({"spec.worker.env": []}, "SK412", "spec.worker.env", "Did you mean environmentVariables?"),
-        ({"spec.kubernetes.nodeSelector": {}}, "SK410", "spec.kubernetes.nodeSelector", "unless yours is newer"),
+        (
+            {"spec.kubernetes.nodeSelector": {}},
+            "SK410",
+            "spec.kubernetes.nodeSelector",
+            "unless yours is newer",
+        ),
         ({"metadata.team": "me"}, "SK413", "metadata.team", "Kubernetes"),
-        ({"apiVersion": V1ALPHA1, LIMITS: ..., "spec.worker.args": []}, "SK413", "spec.worker.args", "only in v1"),
+        (
+            {"apiVersion": V1ALPHA1, LIMITS: ..., "spec.worker.args": []},
+            "SK413",
+            "spec.worker.args",
+            "only in v1",
+        ),
         ({"apiVersion": V1ALPHA1}, "SK420", LIMITS, "End apiVersion with /v1"),
         ({"spec.metrics.enabled": False}, "SK421", "spec.metrics.enabled", "silently ignored"),
-        ({f"{LIMITS}.maxConcurrentRequests": 0}, "SK302", f"{LIMITS}.maxConcurrentRequests", "leave it out"),
+        (
+            {f"{LIMITS}.maxConcurrentRequests": 0},
+            "SK302",
+            f"{LIMITS}.maxConcurrentRequests",
+            "leave it out",
+        ),
         ({f"{LIMITS}.maxQueue": 1}, "SK301", f"{LIMITS}.maxQueue", "Did you mean maxQueueSize?"),
         ({f"{LIMITS}.maxConcurrentRequests": ...}, "SK303", f"{LIMITS}.maxQueueSize", "no effect"),
         ({f"{SOURCE}.s3Storage": ...}, "SK430", f"{SOURCE}.modelSourceType", "needs s3Storage"),
-        ({SOURCE: {"modelSourceType": "kubernetesVolume"}}, "SK430", "spec.worker.modelVolumeMount.name", '"weights"'),
-        ({"spec.dnsConfig.hostedZoneId": "Z1"}, "SK430", "spec.dnsConfig", "customCertificateConfig"),
-        ({"spec.kvCacheSpec.l2CacheSpec": {}}, "SK430", "spec.kvCacheSpec.l2CacheSpec", "l2CacheBackend"),
-        ({"spec.instanceTypes": ["ml.g5.xlarge"]}, "SK431", "spec.instanceTypes", "exclude each other"),
+        (
+            {SOURCE: {"modelSourceType": "kubernetesVolume"}},
+            "SK430",
+            "spec.worker.modelVolumeMount.name",
+            '"weights"',
+        ),
+        (
+            {"spec.dnsConfig.hostedZoneId": "Z1"},
+            "SK430",
+            "spec.dnsConfig",
+            "customCertificateConfig",
+        ),
+        (
+            {"spec.kvCacheSpec.l2CacheSpec": {}},
+            "SK430",
+            "spec.kvCacheSpec.l2CacheSpec",
+            "l2CacheBackend",
+        ),
+        (
+            {"spec.instanceTypes": ["ml.g5.xlarge"]},
+            "SK431",
+            "spec.instanceTypes",
+            "exclude each other",
+        ),
         ({"spec.nodeAffinity": {"a": 1}}, "SK431", "spec.nodeAffinity", "exclude each other"),
-        ({"spec.autoScalingSpec.minReplicaCount": 6}, "SK431", "spec.autoScalingSpec.minReplicaCount", "Count, 5"),
+        (
+            {"spec.autoScalingSpec.minReplicaCount": 6},
+            "SK431",
+            "spec.autoScalingSpec.minReplicaCount",
+            "Count, 5",
+        ),
         (
             {RESOURCES: {"requests": {"memory": "1Gi"}, "limits": {"memory": "1G"}}},
             "SK431",
             f"{RESOURCES}.requests.memory",
             "above its limit",
         ),
-        ({RESOURCES: {"requests": {"a.io/gpu": 1}}}, "SK431", f'{RESOURCES}.requests["a.io/gpu"]', "equal limit"),
-        ({f"{SOURCE}.fsxStorage.fileSystemId": "fs-1"}, "SK432", f"{SOURCE}.fsxStorage", "no effect"),
         (
-            {"spec.autoScalingSpec": {"prometheusTrigger": {"query": "a"}, "prometheusTriggerList": [{}]}},
+            {RESOURCES: {"requests": {"a.io/gpu": 1}}},
+            "SK431",
+            f'{RESOURCES}.requests["a.io/gpu"]',
+            "equal limit",
+        ),
+        (
+            {f"{SOURCE}.fsxStorage.fileSystemId": "fs-1"},
+            "SK432",
+            f"{SOURCE}.fsxStorage",
+            "no effect",
+        ),
+        (
+            {
+                "spec.autoScalingSpec": {
+                    "prometheusTrigger": {"query": "a"},
+                    "prometheusTriggerList": [{}],
+                }
+            },
             "SK432",
             "spec.autoScalingSpec.prometheusTrigger",
             "Move it into the list",
@@ -102,7 +197,12 @@ def test_one_mistake_gives_one_problem_at_its_place(config, changes, code, place
         {},
         {"spec.replicas": 2.0, "spec.metrics": None, f"{LIMITS}.maxQueueSize": None},
         {LIMITS: ..., "spec.metrics.enabled": False},
-        {RESOURCES: {"requests": {"cpu": "500m", "a.io/gpu": "1"}, "limits": {"cpu": 1, "a.io/gpu": 1}}},
+        {
+            RESOURCES: {
+                "requests": {"cpu": "500m", "a.io/gpu": "1"},
+                "limits": {"cpu": 1, "a.io/gpu": 1},
+            }
+        },
         {"metadata.name": LATER, "spec.replicas": -1.888e289, f"{LIMITS}.maxQueueSize": LATER},
         {LIMITS: LATER, SOURCE: LATER, "spec.autoScalingSpec.minReplicaCount": LATER},
         {"spec.dnsConfig.hostedZoneId": LATER, "spec.tlsConfig": LATER},
@@ -130,7 +230,11 @@ def test_what_kubectl_get_prints_lints_as_the_clean_file_does(config, changes):
 @pytest.mark.parametrize("place", ["spec.requestLimits", "spec.server.requestLimits", LIMITS])
 def test_a_jumpstart_model_with_limits_is_told_why_it_cannot_have_them(jumpstart, place):
     assert list(check_manifest(jumpstart())) == []
-    (error,) = [problem for problem in check_manifest(jumpstart({place: {"maxQueueSize": 1}})) if problem.is_error]
+    (error,) = [
+        problem
+        for problem in check_manifest(jumpstart({place: {"maxQueueSize": 1}}))
+        if problem.is_error
+    ]
     assert error.code.id == "SK420"
     assert "only in an InferenceEndpointConfig" in error.message
 
@@ -140,7 +244,10 @@ def test_a_jumpstart_model_with_limits_is_told_why_it_cannot_have_them(jumpstart
     [
         {"apiVersion": "v1", "kind": "Service", "spec": 7},
         {"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"replicas": "many"}},
-        {"apiVersion": "inference.sagemaker.aws.amazon.com/v1", "kind": "SageMakerEndpointRegistration"},
+        {
+            "apiVersion": "inference.sagemaker.aws.amazon.com/v1",
+            "kind": "SageMakerEndpointRegistration",
+        },
     ],
 )
 def test_other_kinds_are_passed_over(other):

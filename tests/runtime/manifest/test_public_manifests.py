@@ -18,15 +18,23 @@ def verdict(file, crd):
     try:
         (document,) = load(file).documents
     except SagekeelError as error:
-        return "error: not YAML (stray diff header)" if ":1: This is not valid YAML" in str(error) else str(error)
+        return (
+            "error: not YAML (stray diff header)"
+            if ":1: This is not valid YAML" in str(error)
+            else str(error)
+        )
     codes = frozenset(problem.code.id for problem in check(document, crd=crd))
     return VERDICTS.get(codes, codes)
 
 
-def test_each_public_manifest_gets_its_verdict_from_our_models_and_from_aws_crd(shared_data, aws_crds):
+def test_each_public_manifest_gets_its_verdict_from_our_models_and_from_aws_crd(
+    shared_data, aws_crds
+):
     with (shared_data / "SOURCES.tsv").open() as table:
         rows = csv.DictReader(table, delimiter="\t")
-        expected = {row["file"]: row["expected"] for row in rows if row["file"].startswith("manifests/")}
+        expected = {
+            row["file"]: row["expected"] for row in rows if row["file"].startswith("manifests/")
+        }
     assert len(expected) == len(list((shared_data / "manifests").iterdir()))
     for crd in (None, aws_crds):
         assert {file: verdict(shared_data / file, crd) for file in expected} == expected

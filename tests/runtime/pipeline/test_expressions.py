@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sagekeel.nested import required_at
 from sagekeel.pipeline.expressions import EvaluationError, Unsettled, all_hold, evaluate
 from sagekeel.pipeline.parameters import bind_parameters
-from sagekeel.pipeline.paths import follow, parse_json_path, parse_path
+from sagekeel.pipeline.paths import parse_json_path, parse_path
 
 UNSETTLED = {"Get": "Parameters.Nobody"}
 
@@ -33,10 +34,15 @@ segments = st.one_of(
 
 @given(names, st.lists(segments, max_size=6))
 def test_a_path_is_read_back_as_it_was_written(root, rest):
-    assert parse_path(root + "".join(text for text, _ in rest)) == (root, *(value for _, value in rest))
+    assert parse_path(root + "".join(text for text, _ in rest)) == (
+        root,
+        *(value for _, value in rest),
+    )
 
 
-@pytest.mark.parametrize("text", ["", ".a", "a.", "a..b", "a[", "a[x]", "a['b'", "a[0]b", "a[-1]", "a b"])
+@pytest.mark.parametrize(
+    "text", ["", ".a", "a.", "a..b", "a[", "a[x]", "a['b'", "a[0]b", "a[-1]", "a b"]
+)
 def test_a_broken_path_is_refused(text):
     with pytest.raises(ValueError, match="cannot be read from character"):
         parse_path(text)
@@ -49,11 +55,16 @@ def test_a_json_path_may_start_with_a_dollar(text):
 
 def test_a_key_picks_a_lists_entry_by_its_name():
     outputs = [{"OutputName": "a", "Uri": 1}, {"OutputName": "b.c", "Uri": 2}]
-    assert follow({"Outputs": outputs}, parse_path("Outputs['b.c'].Uri")) == 2
+    assert required_at({"Outputs": outputs}, parse_path("Outputs['b.c'].Uri")) == 2
 
 
 def test_join_writes_values_as_json_does():
-    values = ["a", {"Get": "Parameters.Count"}, {"Get": "Parameters.On"}, {"Get": "Parameters.Rate"}]
+    values = [
+        "a",
+        {"Get": "Parameters.Count"},
+        {"Get": "Parameters.On"},
+        {"Get": "Parameters.Rate"},
+    ]
     assert evaluate({"Std:Join": {"On": "/", "Values": values}}, Scope()) == "a/3/true/0.5"
 
 
@@ -71,7 +82,15 @@ def test_json_get_reads_a_value_and_fails_where_the_file_has_none():
         ([compare("GreaterThanOrEqualTo", 3, 3), compare("LessThanOrEqualTo", 3, 3)], True),
         ([{"Type": "Not", "Condition": compare("LessThan", 1, 2)}], False),
         ([{"Type": "In", "QueryValue": 3, "Values": [1, {"Get": "Parameters.Count"}]}], True),
-        ([{"Type": "Or", "Conditions": [compare("Equals", UNSETTLED, 1), compare("Equals", 1, 1)]}], True),
+        (
+            [
+                {
+                    "Type": "Or",
+                    "Conditions": [compare("Equals", UNSETTLED, 1), compare("Equals", 1, 1)],
+                }
+            ],
+            True,
+        ),
         ([compare("Equals", UNSETTLED, 1), compare("Equals", 1, 2)], False),
     ],
 )
@@ -94,7 +113,11 @@ DECLARED = {
 
 
 def test_parameters_are_typed_from_text():
-    assert bind_parameters(DECLARED, {"Count": "4", "Fast": "True"}) == {"Count": 4, "Fast": True, "Mode": "a"}
+    assert bind_parameters(DECLARED, {"Count": "4", "Fast": "True"}) == {
+        "Count": 4,
+        "Fast": True,
+        "Mode": "a",
+    }
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,12 @@
 import pickle
 
 import pytest
-from botocore.exceptions import ClientError, EndpointConnectionError, NoCredentialsError, ReadTimeoutError
+from botocore.exceptions import (
+    ClientError,
+    EndpointConnectionError,
+    NoCredentialsError,
+    ReadTimeoutError,
+)
 from botocore.retries.standard import ThrottledRetryableChecker
 
 from sagekeel import ExceptionType
@@ -9,7 +14,10 @@ from sagekeel.retry import JobFailed, classify
 
 
 def api_error(code, status=400):
-    return ClientError({"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": status}}, "CreateTrainingJob")
+    return ClientError(
+        {"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": status}},
+        "CreateTrainingJob",
+    )
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,14 @@ CAPACITY, INTERNAL, THROTTLING = (
 
 
 def test_max_attempts_counts_retries():
-    assert schedule([RetryPolicy([CAPACITY], 1, 2, max_attempts=5)], CAPACITY).starts == (0, 1, 3, 7, 15, 31)
+    assert schedule([RetryPolicy([CAPACITY], 1, 2, max_attempts=5)], CAPACITY).starts == (
+        0,
+        1,
+        3,
+        7,
+        15,
+        31,
+    )
 
 
 @pytest.mark.parametrize("limit", ["max_attempts", "expire_after_min"])
@@ -47,7 +54,10 @@ def test_what_no_policy_names_is_not_retried(error):
 
 
 def test_a_wait_too_large_for_a_float_stops():
-    assert schedule([RetryPolicy([CAPACITY], 1, 1e300, 20)], CAPACITY).reason == "the next wait would never end"
+    assert (
+        schedule([RetryPolicy([CAPACITY], 1, 1e300, 20)], CAPACITY).reason
+        == "the next wait would never end"
+    )
 
 
 def test_ten_days_of_retries_each_second_are_counted_exactly():
@@ -76,7 +86,9 @@ def test_shrinking_waits_can_still_reach_the_expiry():
     attempts=st.integers(1, 3000),
     window=st.integers(1, 3000),
 )
-def test_a_leap_lands_where_deciding_one_by_one_does(interval, rate, expiry, takes, attempts, window):
+def test_a_leap_lands_where_deciding_one_by_one_does(
+    interval, rate, expiry, takes, attempts, window
+):
     policies = [RetryPolicy([CAPACITY], interval, rate, expire_after_min=expiry)]
     count, now = 0, 0.0
     while count < attempts and now < window + 0.1:
@@ -84,4 +96,6 @@ def test_a_leap_lands_where_deciding_one_by_one_does(interval, rate, expiry, tak
         if isinstance(decision, Stop):
             break
         count, now = count + 1, now + takes + decision.seconds
-    assert leap(policies, Outage(CAPACITY, takes, attempts, window + 0.1), {}, 0) == Leap(count, pytest.approx(now))
+    assert leap(policies, Outage(CAPACITY, takes, attempts, window + 0.1), {}, 0) == Leap(
+        count, pytest.approx(now)
+    )

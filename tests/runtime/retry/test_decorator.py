@@ -27,7 +27,10 @@ def test_a_function_is_retried_until_it_succeeds_and_each_retry_is_logged(caplog
     clock, seen = VirtualClock(), []
     function, _ = failing(2)
     assert retrying(POLICY, clock=clock, on_retry=seen.append)(function)("done") == "done"
-    assert [(retry.attempt, retry.wait, retry.elapsed) for retry in seen] == [(1, 10, 0), (2, 20, 10)]
+    assert [(retry.attempt, retry.wait, retry.elapsed) for retry in seen] == [
+        (1, 10, 0),
+        (2, 20, 10),
+    ]
     assert clock.now() == 30
     assert "attempt 2 failed with SageMaker.CAPACITY_ERROR; retrying in 20s" in caplog.messages[1]
 
@@ -54,7 +57,9 @@ def test_other_errors_pass_at_once_unless_the_caller_classifies_them():
         retrying(POLICY, clock=clock)(lambda: 1 / 0)()
     assert clock.now() == 0
     with pytest.raises(ZeroDivisionError):
-        retrying(POLICY, clock=clock, classify=lambda _: ExceptionType.CAPACITY_ERROR)(lambda: 1 / 0)()
+        retrying(POLICY, clock=clock, classify=lambda _: ExceptionType.CAPACITY_ERROR)(
+            lambda: 1 / 0
+        )()
     assert clock.now() == 70
 
 

@@ -42,7 +42,11 @@ def test_the_type_and_lint_refuse_an_invalid_policy_in_the_users_own_words(optio
         RetryPolicy(**{"exception_types": CAPACITY, **options})
 
     written = {"ExceptionType": CAPACITY, **{KEYS[name]: value for name, value in options.items()}}
-    (error,) = [p for p in check_pipeline(make.pipeline(make.training(RetryPolicies=[written]))) if p.is_error]
+    (error,) = [
+        p
+        for p in check_pipeline(make.pipeline(make.training(RetryPolicies=[written])))
+        if p.is_error
+    ]
     assert error.message.startswith(f"Train: {KEYS[next(iter(options))]} ")
     assert error.path[:4] == ("Steps", 0, "RetryPolicies", 0)
 
@@ -51,7 +55,8 @@ def test_an_error_gives_the_option_the_value_the_range_and_the_fix():
     with pytest.raises(ValueError, match="max_attempts") as caught:
         RetryPolicy(CAPACITY, max_attempts=25)
     assert (
-        str(caught.value) == "max_attempts is 25; SageMaker allows 0 to 20. To retry for longer, use expire_after_min."
+        str(caught.value)
+        == "max_attempts is 25; SageMaker allows 0 to 20. To retry for longer, use expire_after_min."
     )
 
 

@@ -21,13 +21,23 @@ def write(tmp_path):
 @pytest.fixture
 def definition():
     policy = {"ExceptionType": ["SageMaker.CAPACITY_ERROR"], "MaxAttempts": 3}
-    step = {"Name": "Train", "Type": "Training", "Description": "训练模型", "RetryPolicies": [policy]}
+    step = {
+        "Name": "Train",
+        "Type": "Training",
+        "Description": "训练模型",
+        "RetryPolicies": [policy],
+    }
     return {"Version": "2020-12-01", "Steps": [step]}
 
 
 @pytest.fixture
 def manifest():
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "chat"}, "data": {"about": "聊天"}}
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "chat"},
+        "data": {"about": "聊天"},
+    }
 
 
 @pytest.fixture

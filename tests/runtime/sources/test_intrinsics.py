@@ -2,10 +2,14 @@ import pytest
 
 from sagekeel.sources.intrinsics import Resolver
 from sagekeel.sources.parsed import ParseError
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 
 TEMPLATE = {
-    "Parameters": {"Stage": {"Default": "prod"}, "Zones": {"Type": "CommaDelimitedList"}, "Open": {}},
+    "Parameters": {
+        "Stage": {"Default": "prod"},
+        "Zones": {"Type": "CommaDelimitedList"},
+        "Open": {},
+    },
     "Mappings": {"Tries": {"prod": {"Max": 9}}},
     "Conditions": {
         "IsProd": {"Fn::Equals": [{"Ref": "Stage"}, "prod"]},
@@ -39,7 +43,10 @@ def resolve(value):
         ({"a": {"Ref": "AWS::NoValue"}, "b": [{"Ref": "AWS::NoValue"}, None]}, {"b": [None]}),
         ({"Fn::ToJsonString": {"n": {"Fn::Length": [1, 2]}}}, '{"n": 2}'),
         ('{"a":"{{resolve:ssm:/size}}"}', '{"a":"${Token[resolve:ssm:_size]}"}'),
-        ({"Fn::Join": ["", ["x{{resolve:ssm:", {"Ref": "Open"}, "}}y"]]}, "x${Token[resolve:ssm:Open]}y"),
+        (
+            {"Fn::Join": ["", ["x{{resolve:ssm:", {"Ref": "Open"}, "}}y"]]},
+            "x${Token[resolve:ssm:Open]}y",
+        ),
         ({"Fn::Base64": "hi"}, "aGk="),
     ],
 )
@@ -59,13 +66,13 @@ def test_what_the_template_settles_is_resolved(value, expected):
         "{{resolve:ssm:name}}",
     ],
 )
-def test_what_it_does_not_settle_is_unknown_and_safe_inside_json(value):
-    assert is_unknown(resolve(value))
+def test_what_it_does_not_settle_is_unresolved_and_safe_inside_json(value):
+    assert is_unresolved(resolve(value))
     assert '"' not in resolve(value)
 
 
 def test_a_default_is_only_a_guess():
-    assert is_unknown(Resolver(TEMPLATE, {}).resolve({"Ref": "Stage"}))
+    assert is_unresolved(Resolver(TEMPLATE, {}).resolve({"Ref": "Stage"}))
     resolver = Resolver(TEMPLATE, {}, guess=True)
     assert resolver.condition("IsProd") is True
     assert resolver.guessed == {"Stage": "prod"}

@@ -9,7 +9,10 @@ from sagekeel.sources.parsed import MAX_DEPTH, ParseError
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text('ab,:]}"\\\n训'),
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text('ab,:]}"\\', max_size=3), inner, max_size=4),
+    lambda inner: (
+        st.lists(inner, max_size=4)
+        | st.dictionaries(st.text('ab,:]}"\\', max_size=3), inner, max_size=4)
+    ),
     max_leaves=15,
 )
 
@@ -26,7 +29,9 @@ def test_each_path_leads_to_the_line_that_holds_its_value(value):
     text = json.dumps(value, indent=1)
     [parsed] = parse_json(text)
     assert parsed.value == value
-    opening_lines = [number for number, line in enumerate(text.split("\n"), 1) if line.strip()[0] not in "]}"]
+    opening_lines = [
+        number for number, line in enumerate(text.split("\n"), 1) if line.strip()[0] not in "]}"
+    ]
     assert [parsed.line_of(path) for path, _ in paths(value)] == opening_lines
 
 

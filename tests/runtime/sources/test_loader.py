@@ -11,13 +11,25 @@ from sagekeel.sources.parsed import MAX_BYTES
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_each_way_of_saving_a_file_gives_the_same_documents(write, definition, manifest, encoding, newline):
+def test_each_way_of_saving_a_file_gives_the_same_documents(
+    write, definition, manifest, encoding, newline
+):
     pipeline = json.dumps(definition, indent=1, ensure_ascii=False).replace("\n", newline)
     objects = yaml.safe_dump(manifest, allow_unicode=True, sort_keys=False).replace("\n", newline)
     [first] = load(write("nightly.json", pipeline.encode(encoding))).documents
     [second] = load(write("app.yaml", objects.encode(encoding))).documents
-    assert (first.kind, first.name, first.data, first.line_of(("Steps",))) == ("pipeline", "nightly", definition, 3)
-    assert (second.kind, second.name, second.data, second.line_of(("data",))) == ("manifest", "chat", manifest, 5)
+    assert (first.kind, first.name, first.data, first.line_of(("Steps",))) == (
+        "pipeline",
+        "nightly",
+        definition,
+        3,
+    )
+    assert (second.kind, second.name, second.data, second.line_of(("data",))) == (
+        "manifest",
+        "chat",
+        manifest,
+        5,
+    )
 
 
 def test_a_legacy_encoding_is_refused_with_the_line_and_the_fix(write):
@@ -26,7 +38,9 @@ def test_a_legacy_encoding_is_refused_with_the_line_and_the_fix(write):
 
 
 def test_a_dash_is_standard_input_which_can_be_loaded_again(monkeypatch, definition):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(definition).encode("utf-16"))))
+    monkeypatch.setattr(
+        "sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(definition).encode("utf-16")))
+    )
     [document] = load("-").documents
     assert (document.file, document.name, document.data) == ("<stdin>", "stdin", definition)
     assert load("-", stand_ins=True).documents[0].data == definition
@@ -37,7 +51,9 @@ def test_a_fragment_with_only_steps_is_a_definition(write):
 
 
 @pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
-def test_describe_pipelines_output_gives_its_definition_name_and_parallelism(write, definition, dump):
+def test_describe_pipelines_output_gives_its_definition_name_and_parallelism(
+    write, definition, dump
+):
     described = {
         "PipelineName": "weekly",
         "PipelineDefinition": json.dumps(definition),
@@ -65,7 +81,9 @@ def test_yaml_in_flow_style_is_not_taken_for_bad_json(write):
     assert read_values(write("a.yaml", "{kind: A,}")) == [{"kind": "A"}]
 
 
-@pytest.mark.parametrize("text", ["", "# nothing\n---\n", "{}", "[]", "hello", '{"name": "a package"}'])
+@pytest.mark.parametrize(
+    "text", ["", "# nothing\n---\n", "{}", "[]", "hello", '{"name": "a package"}']
+)
 def test_a_file_with_nothing_to_check_is_an_error(write, text):
     with pytest.raises(SagekeelError, match="holds no pipeline definition"):
         load(write("file", text))
@@ -95,7 +113,9 @@ def test_a_file_past_the_size_limit_is_refused(tmp_path):
         load(tmp_path / "big.json")
 
 
-def test_a_folder_gives_every_good_file_and_names_the_broken_one(write, tmp_path, definition, manifest):
+def test_a_folder_gives_every_good_file_and_names_the_broken_one(
+    write, tmp_path, definition, manifest
+):
     write("a/broken.json", "{")
     write("b/nightly.JSON", definition)
     write("chat.yml", manifest)

@@ -39,11 +39,25 @@ def test_yaml_is_read_as_kubectl_reads_it(root, tmp_path):
     kubectl = shutil.which("kubectl", path=f"{root / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
     if not kubectl:
         pytest.skip("kubectl is not installed")
-    text = "apiVersion: example.com/v1\nkind: Sample\nmetadata: {name: sample}\n" + ANCHORS + "scalars:\n"
+    text = (
+        "apiVersion: example.com/v1\nkind: Sample\nmetadata: {name: sample}\n"
+        + ANCHORS
+        + "scalars:\n"
+    )
     text += "".join(f"- {scalar}\n" for scalar in SCALARS)
-    command = [kubectl, "patch", "--local", "--type=merge", "--patch={}", "--filename=-", "--output=json"]
+    command = [
+        kubectl,
+        "patch",
+        "--local",
+        "--type=merge",
+        "--patch={}",
+        "--filename=-",
+        "--output=json",
+    ]
     no_cluster = {"HOME": str(tmp_path), "KUBECONFIG": os.devnull}
-    theirs = subprocess.run(command, input=text.encode(), env=no_cluster, capture_output=True, check=True).stdout
+    theirs = subprocess.run(
+        command, input=text.encode(), env=no_cluster, capture_output=True, check=True
+    ).stdout
     assert json.dumps(value_of(text), sort_keys=True, indent=1) == json.dumps(
         json.loads(theirs), sort_keys=True, indent=1
     )
@@ -63,7 +77,9 @@ def test_a_merged_key_points_at_the_line_where_it_is_written():
 
 def test_a_key_given_twice_is_a_problem():
     [parsed] = parse_yaml("spec:\n  a: 1\n  a: 2\n")
-    assert [(problem.path, parsed.line_of(problem.path)) for problem in parsed.problems] == [(("spec", "a"), 3)]
+    assert [(problem.path, parsed.line_of(problem.path)) for problem in parsed.problems] == [
+        (("spec", "a"), 3)
+    ]
 
 
 def test_short_tags_become_cloudformations_long_forms():
@@ -74,7 +90,9 @@ def test_short_tags_become_cloudformations_long_forms():
 
 
 def bomb(first):
-    return f"a0: &a0 {first}\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(30))
+    return f"a0: &a0 {first}\n" + "".join(
+        f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(30)
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,7 +102,9 @@ def bomb(first):
         pytest.param(bomb("x" * 100_000), "aliases expand", id="long text"),
         pytest.param("[" * 500_000, "levels deep", id="brackets"),
         pytest.param(
-            "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(120)), "deep", id="chain"
+            "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(120)),
+            "deep",
+            id="chain",
         ),
         ("a: &a [*a]", "no finished anchor"),
         ("a: &a 1\n---\nb: *a", "no finished anchor"),
@@ -105,7 +125,13 @@ def test_what_cannot_be_read_is_refused_with_its_cause(text, cause):
         parse_yaml(text)
 
 
-@given(st.lists(st.sampled_from([*"a1:-[]{},?|>#'\"\n ", ": ", "- ", "&x ", "*x ", "<<", "!Ref ", "!!int ", "---\n"])))
+@given(
+    st.lists(
+        st.sampled_from(
+            [*"a1:-[]{},?|>#'\"\n ", ": ", "- ", "&x ", "*x ", "<<", "!Ref ", "!!int ", "---\n"]
+        )
+    )
+)
 def test_any_text_gives_json_values_or_a_parse_error(pieces):
     with contextlib.suppress(ParseError):
         for parsed in parse_yaml("".join(pieces)):

@@ -15,7 +15,15 @@ NOON = 1_800_014_400  # 15 Jan 2027 12:00:00 GMT
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ({"error": "Too many concurrent requests", "max_concurrent": 10, "max_queue_size": 5, "current": 10}, True),
+        (
+            {
+                "error": "Too many concurrent requests",
+                "max_concurrent": 10,
+                "max_queue_size": 5,
+                "current": 10,
+            },
+            True,
+        ),
         ({"error": "Too many concurrent requests"}, False),
         ({"error": {"message": "Too many concurrent requests"}, "max_concurrent": 1}, False),
         (["error", "max_concurrent"], False),
@@ -40,13 +48,18 @@ def test_retry_after_is_seconds_or_a_date_and_nonsense_asks_for_nothing(header, 
     assert retry_after(header, NOON) == seconds
 
 
-@given(st.text() | st.from_regex(r"\w{3}, \d{1,3} Jan \d{1,25} \d+:\d+(:\d+)? (GMT|[+-]\d+)", fullmatch=True))
+@given(
+    st.text()
+    | st.from_regex(r"\w{3}, \d{1,3} Jan \d{1,25} \d+:\d+(:\d+)? (GMT|[+-]\d+)", fullmatch=True)
+)
 def test_any_retry_after_gives_a_finite_wait(header):
     assert 0 <= retry_after(header, NOON) < math.inf
 
 
 @given(st.integers(0, 2000), st.floats(0, 60), st.floats(0, 100))
-def test_a_wait_is_at_least_what_was_asked_and_ends_before_the_callers_time(retries, asked, time_left):
+def test_a_wait_is_at_least_what_was_asked_and_ends_before_the_callers_time(
+    retries, asked, time_left
+):
     wait = OverflowPolicy(1500, 0.25, RetryBudget()).wait(retries, asked, time_left)
     if wait is None:
         assert retries >= 1500 or asked > LONGEST_WAIT or asked + LONGEST_WAIT >= time_left

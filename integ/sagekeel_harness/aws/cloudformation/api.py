@@ -13,7 +13,7 @@ from moto.core.utils import utcnow
 from werkzeug import Response
 
 from sagekeel.errors import SagekeelError
-from sagekeel.sources.parsed import mapping
+from sagekeel.nested import mapping_at
 from sagekeel_harness.aws.bootstrap import is_version_parameter
 from sagekeel_harness.aws.cloudformation.cloud import Cloud
 from sagekeel_harness.aws.cloudformation.stack import DeployFailed, Release, Stack
@@ -48,7 +48,9 @@ class Call(BaseResponse):
             try:
                 status, headers, body = self._dispatch(Request(environ))
             except SagekeelError as error:
-                status, headers, body = self.serialized(ActionResult(ServiceException("ValidationError", str(error))))
+                status, headers, body = self.serialized(
+                    ActionResult(ServiceException("ValidationError", str(error)))
+                )
         return Response(body, status, {name: str(value) for name, value in headers.items()})
 
     def create_stack(self) -> ActionResult:
@@ -66,8 +68,12 @@ class Call(BaseResponse):
     def delete_stack(self) -> ActionResult:
         if stack := self._cloud.find(self.region, self.params["StackName"]):
             if stack.protected:
-                raise SagekeelError(f"Stack [{stack.name}] cannot be deleted while TerminationProtection is enabled")
-            with suppress(DeployFailed):  # The caller learns of it from the stack's status and events.
+                raise SagekeelError(
+                    f"Stack [{stack.name}] cannot be deleted while TerminationProtection is enabled"
+                )
+            with suppress(
+                DeployFailed
+            ):  # The caller learns of it from the stack's status and events.
                 stack.delete()
         return ActionResult({})
 
@@ -85,22 +91,30 @@ class Call(BaseResponse):
             stack = self._stack_to_update()
             release = self._release(stack.release)
         empty = release == stack.release and not _reads_ssm(release)
-        change_set = ChangeSet(stack, self.params["ChangeSetName"], release, _changes(stack.release, release), empty)
+        change_set = ChangeSet(
+            stack, self.params["ChangeSetName"], release, _changes(stack.release, release), empty
+        )
         self._change_sets.append(change_set)
         return ActionResult({"Id": change_set.id, "StackId": stack.id})
 
     def describe_change_set(self) -> ActionResult:
         found = self._change_set()
-        return ActionResult({**_summary(found), "Changes": found.changes, "Parameters": _parameters(found.release)})
+        return ActionResult(
+            {**_summary(found), "Changes": found.changes, "Parameters": _parameters(found.release)}
+        )
 
     def list_change_sets(self) -> ActionResult:
         stack = self._stack()
-        return ActionResult({"Summaries": [_summary(each) for each in self._change_sets if each.stack is stack]})
+        return ActionResult(
+            {"Summaries": [_summary(each) for each in self._change_sets if each.stack is stack]}
+        )
 
     def execute_change_set(self) -> ActionResult:
         found = self._change_set()
         if found.empty or found.executed:
-            raise ServiceException("InvalidChangeSetStatus", f"ChangeSet [{found.id}] cannot be executed")
+            raise ServiceException(
+                "InvalidChangeSetStatus", f"ChangeSet [{found.id}] cannot be executed"
+            )
         found.executed = True
         return self._deploy(found.stack, found.release)
 
@@ -112,7 +126,11 @@ class Call(BaseResponse):
     def describe_stacks(self) -> ActionResult:
         alive = [stack for stack in self._stacks() if stack.status != "DELETE_COMPLETE"]
         return ActionResult(
-            {"Stacks": list(map(_description, [self._stack()] if "StackName" in self.params else alive))}
+            {
+                "Stacks": list(
+                    map(_description, [self._stack()] if "StackName" in self.params else alive)
+                )
+            }
         )
 
     def list_stacks(self) -> ActionResult:
@@ -146,16 +164,25 @@ class Call(BaseResponse):
 
     def describe_stack_resources(self) -> ActionResult:
         wanted = self.params.get("LogicalResourceId")
-        resources = [each for each in _resources(self._stack()) if wanted in (None, each["LogicalResourceId"])]
+        resources = [
+            each
+            for each in _resources(self._stack())
+            if wanted in (None, each["LogicalResourceId"])
+        ]
         return ActionResult({"StackResources": resources})
 
     def get_template(self) -> ActionResult:
-        release = self._change_set().release if "ChangeSetName" in self.params else self._stack().release
+        release = (
+            self._change_set().release if "ChangeSetName" in self.params else self._stack().release
+        )
         return ActionResult({"TemplateBody": release.body})
 
     def list_exports(self) -> ActionResult:
         exports = self._cloud.exports(self.region).items()
-        listed = [{"Name": name, "Value": its.value, "ExportingStackId": its.stack_id} for name, its in exports]
+        listed = [
+            {"Name": name, "Value": its.value, "ExportingStackId": its.stack_id}
+            for name, its in exports
+        ]
         return ActionResult({"Exports": listed})
 
     def _deploy(self, stack: Stack, release: Release) -> ActionResult:
@@ -171,10 +198,18 @@ class Call(BaseResponse):
         parameters = {}
         for given in self.params.get("Parameters", []):
             name = given["ParameterKey"]
-            value = previous.parameters.get(name) if given.get("UsePreviousValue") else given.get("ParameterValue", "")
+            value = (
+                previous.parameters.get(name)
+                if given.get("UsePreviousValue")
+                else given.get("ParameterValue", "")
+            )
             if value is not None:
                 parameters[name] = value
-        tags = {tag["Key"]: tag["Value"] for tag in self.params["Tags"]} if "Tags" in self.params else previous.tags
+        tags = (
+            {tag["Key"]: tag["Value"] for tag in self.params["Tags"]}
+            if "Tags" in self.params
+            else previous.tags
+        )
         return Release.read(body, parameters, tags)
 
     def _stacks(self) -> list[Stack]:
@@ -189,7 +224,9 @@ class Call(BaseResponse):
     def _stack_to_update(self) -> Stack:
         stack = self._stack()
         if stack.status in ("ROLLBACK_COMPLETE", "DELETE_FAILED", "DELETE_COMPLETE"):
-            raise SagekeelError(f"Stack:{stack.id} is in {stack.status} state and can not be updated.")
+            raise SagekeelError(
+                f"Stack:{stack.id} is in {stack.status} state and can not be updated."
+            )
         return stack
 
     def _new_stack(self) -> Stack:
@@ -210,9 +247,10 @@ class Call(BaseResponse):
 
 def _reads_ssm(release: Release) -> bool:
     """Whether the same template and parameters may still mean something new."""
-    declared = mapping(release.template, "Parameters")
+    declared = mapping_at(release.template, "Parameters")
     return any(
-        str(declared[name].get("Type")).startswith("AWS::SSM::Parameter::Value") and not is_version_parameter(value)
+        str(declared[name].get("Type")).startswith("AWS::SSM::Parameter::Value")
+        and not is_version_parameter(value)
         for name, value in release.parameters.items()
     )
 
@@ -223,10 +261,19 @@ def _changes(old: Release, new: Release) -> list[dict[str, Any]]:
         before, after = old.resources.get(name), new.resources.get(name)
         if before != after:
             action = "Add" if before is None else "Remove" if after is None else "Modify"
-            was, now = mapping(before, "Properties"), mapping(after, "Properties")
-            changed = [key for key in was | now if action == "Modify" and was.get(key) != now.get(key)]
-            details = [{"Target": {"Attribute": "Properties", "Name": key}, "Evaluation": "Static"} for key in changed]
-            change = {"Action": action, "LogicalResourceId": name, "ResourceType": resource.get("Type")}
+            was, now = mapping_at(before, "Properties"), mapping_at(after, "Properties")
+            changed = [
+                key for key in was | now if action == "Modify" and was.get(key) != now.get(key)
+            ]
+            details = [
+                {"Target": {"Attribute": "Properties", "Name": key}, "Evaluation": "Static"}
+                for key in changed
+            ]
+            change = {
+                "Action": action,
+                "LogicalResourceId": name,
+                "ResourceType": resource.get("Type"),
+            }
             changes.append({"Type": "Resource", "ResourceChange": change | {"Details": details}})
     return changes
 
@@ -236,7 +283,13 @@ def _identity(stack: Stack) -> dict[str, Any]:
 
 
 def _summary(change_set: ChangeSet) -> dict[str, Any]:
-    execution = "UNAVAILABLE" if change_set.empty else "EXECUTE_COMPLETE" if change_set.executed else "AVAILABLE"
+    execution = (
+        "UNAVAILABLE"
+        if change_set.empty
+        else "EXECUTE_COMPLETE"
+        if change_set.executed
+        else "AVAILABLE"
+    )
     return {
         **_identity(change_set.stack),
         "ChangeSetId": change_set.id,
@@ -249,7 +302,10 @@ def _summary(change_set: ChangeSet) -> dict[str, Any]:
 
 
 def _parameters(release: Release) -> list[dict[str, str]]:
-    return [{"ParameterKey": name, "ParameterValue": value} for name, value in release.parameters.items()]
+    return [
+        {"ParameterKey": name, "ParameterValue": value}
+        for name, value in release.parameters.items()
+    ]
 
 
 def _description(stack: Stack) -> dict[str, Any]:

@@ -34,10 +34,18 @@ def deploy_stack(cloud: Cloud, source: assembly.Stack, region: str) -> dict[str,
 
 def _upload(asset: assembly.FileAsset, region: str) -> None:
     name = asset.bucket
-    for placeholder, value in (("AccountId", ACCOUNT_ID), ("Region", region), ("Partition", get_partition(region))):
+    for placeholder, value in (
+        ("AccountId", ACCOUNT_ID),
+        ("Region", region),
+        ("Partition", get_partition(region)),
+    ):
         name = name.replace(f"${{AWS::{placeholder}}}", value)
     s3 = ensure_bucket(name, region)
-    s3.put_object(name, asset.key, _zipped(asset.path) if asset.packaging == "zip" else asset.path.read_bytes())
+    s3.put_object(
+        name,
+        asset.key,
+        _zipped(asset.path) if asset.packaging == "zip" else asset.path.read_bytes(),
+    )
 
 
 def _zipped(folder: Path) -> bytes:

@@ -50,7 +50,9 @@ class Cloud:
         """As on AWS, a deleted stack is still found by its id, but not by its name."""
         for stack in self.stacks:
             alive = stack.status != "DELETE_COMPLETE"
-            if stack.region == region and (name_or_id == stack.id or (alive and name_or_id == stack.name)):
+            if stack.region == region and (
+                name_or_id == stack.id or (alive and name_or_id == stack.name)
+            ):
                 return stack
         return None
 
@@ -62,7 +64,9 @@ class Cloud:
         self._passed_over.clear()
         stack.deploy(release)
         if self._passed_over:
-            self._note(f"{stack.name}: not simulated, and counted as made: {', '.join(sorted(self._passed_over))}.")
+            self._note(
+                f"{stack.name}: not simulated, and counted as made: {', '.join(sorted(self._passed_over))}."
+            )
 
     def type_of(self, name: str) -> ResourceType:
         return self._types.get(name, _STAND_INS)
@@ -75,7 +79,12 @@ class Cloud:
                 self._note(f"{declared.stack}/{declared.logical_id}: {sentence}")
 
     def exports(self, region: str) -> dict[str, Output]:
-        outputs = (output for stack in self.stacks if stack.region == region for output in stack.outputs.values())
+        outputs = (
+            output
+            for stack in self.stacks
+            if stack.region == region
+            for output in stack.outputs.values()
+        )
         return {output.export: output for output in outputs if output.export}
 
     def check_exports(self, stack: Stack, outputs: Mapping[str, Output]) -> None:
@@ -83,10 +92,18 @@ class Cloud:
         wanted = {output.export: output for output in outputs.values()}
         for name, export in self.exports(stack.region).items():
             if export.stack_id != stack.id and name in wanted:
-                raise SagekeelError(f"Export with name {name} is already exported by stack {export.stack_id}")
-            users = [other.name for other in self.stacks if other.region == stack.region and name in other.imports]
+                raise SagekeelError(
+                    f"Export with name {name} is already exported by stack {export.stack_id}"
+                )
+            users = [
+                other.name
+                for other in self.stacks
+                if other.region == stack.region and name in other.imports
+            ]
             if export.stack_id == stack.id and wanted.get(name) != export and users:
-                raise SagekeelError(f"Cannot update or delete export {name} as it is in use by {', '.join(users)}.")
+                raise SagekeelError(
+                    f"Cannot update or delete export {name} as it is in use by {', '.join(users)}."
+                )
 
     def ssm_parameter(self, region: str, name: str) -> str | None:
         if bootstrap.is_version_parameter(name):
@@ -106,7 +123,9 @@ class _NestedStacks:
 
     def put(self, declared: Declared, old: Made | None) -> Made:
         body = self.cloud.template_at(declared.region, declared.required("TemplateURL"))
-        parameters = {name: str(value) for name, value in declared.properties.get("Parameters", {}).items()}
+        parameters = {
+            name: str(value) for name, value in declared.properties.get("Parameters", {}).items()
+        }
         release = Release.read(body, parameters, declared.tags)
         stack = old and self.cloud.find(declared.region, old.ref)
         stack = stack or self.cloud.add(declared.region, declared.name("StackName", longest=128))
@@ -117,7 +136,11 @@ class _NestedStacks:
                 with suppress(DeployFailed):
                     stack.delete()
             raise
-        return Made(declared, stack.id, {f"Outputs.{name}": output.value for name, output in stack.outputs.items()})
+        return Made(
+            declared,
+            stack.id,
+            {f"Outputs.{name}": output.value for name, output in stack.outputs.items()},
+        )
 
     def delete(self, made: Made) -> None:
         if stack := self.cloud.find(made.declared.region, made.ref):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sagekeel.errors import SagekeelError
-from sagekeel.sources.parsed import dig
+from sagekeel.nested import value_at
 from sagekeel_harness.aws.cloudformation.resource import Declared, Made
 
 if TYPE_CHECKING:
@@ -41,7 +41,9 @@ class Manifests:
         wanted, before = _objects(declared), dict(self._held)
         if old is None and not declared.is_true("Overwrite"):
             for identity in wanted.keys() & before.keys():
-                raise SagekeelError(f'{identity.kind} "{identity.name}" already exists. To adopt it, pass overwrite.')
+                raise SagekeelError(
+                    f'{identity.kind} "{identity.name}" already exists. To adopt it, pass overwrite.'
+                )
         try:
             for identity, manifest in wanted.items():
                 self._apply(identity, manifest, strict=not declared.is_true("SkipValidation"))
@@ -62,22 +64,38 @@ class Manifests:
             self._send(self.server, identity, manifest, strict)
         self._held[identity] = manifest
 
-    def _send(self, server: "ApiServer", identity: _Identity, manifest: Manifest, strict: bool) -> None:
+    def _send(
+        self, server: "ApiServer", identity: _Identity, manifest: Manifest, strict: bool
+    ) -> None:
         if identity.group in _ADD_ON_GROUPS and not server.serves(manifest):
-            self._note(f'{identity.kind} "{identity.name}" was not checked: the server has no CRD for it.')
+            self._note(
+                f'{identity.kind} "{identity.name}" was not checked: the server has no CRD for it.'
+            )
             return
-        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": identity.namespace}}
+        namespace = {
+            "apiVersion": "v1",
+            "kind": "Namespace",
+            "metadata": {"name": identity.namespace},
+        }
         if server.get(namespace) is None:
             server.apply(namespace)
-            self._note(f'The namespace "{identity.namespace}" was made up. On AWS it must exist before the deploy.')
+            self._note(
+                f'The namespace "{identity.namespace}" was made up. On AWS it must exist before the deploy.'
+            )
         server.apply(manifest, strict=strict)
 
     def _remove(self, identities: Iterable[_Identity]) -> None:
         for identity in identities:
             manifest = self._held.pop(identity, None)
             # All clusters share the one server, so another may still hold an object of this name there.
-            if manifest and self.server and not any(other[1:] == identity[1:] for other in self._held):
-                with suppress(SagekeelError):  # As CDK's provider does, so that a stack can always be deleted.
+            if (
+                manifest
+                and self.server
+                and not any(other[1:] == identity[1:] for other in self._held)
+            ):
+                with suppress(
+                    SagekeelError
+                ):  # As CDK's provider does, so that a stack can always be deleted.
                     self.server.delete(manifest)
 
 
@@ -89,11 +107,19 @@ def _objects(declared: Declared) -> dict[_Identity, Manifest]:
         raise SagekeelError(f"Its Manifest is not JSON: {error}") from None
     objects = {}
     for entry in listed if isinstance(listed, list) else [listed]:
-        for manifest in entry.get("items", []) if dig(entry, "kind") == "List" else [entry]:
+        for manifest in entry.get("items", []) if value_at(entry, "kind") == "List" else [entry]:
             match manifest:
-                case {"apiVersion": str(version), "kind": str(kind), "metadata": {"name": str(name)} as metadata}:
+                case {
+                    "apiVersion": str(version),
+                    "kind": str(kind),
+                    "metadata": {"name": str(name)} as metadata,
+                }:
                     namespace = metadata.get("namespace") or "default"
-                    objects[_Identity(cluster, version.rpartition("/")[0], kind, namespace, name)] = manifest
+                    objects[
+                        _Identity(cluster, version.rpartition("/")[0], kind, namespace, name)
+                    ] = manifest
                 case _:
-                    raise SagekeelError("Each object of a manifest needs apiVersion, kind and metadata.name.")
+                    raise SagekeelError(
+                        "Each object of a manifest needs apiVersion, kind and metadata.name."
+                    )
     return objects

@@ -45,7 +45,11 @@ class Pipelines:
 def _request(declared: Declared) -> dict[str, Any]:
     properties = declared.properties
     request = {name: declared.required(name) for name in ("PipelineName", "RoleArn")}
-    request |= {name: properties[name] for name in ("PipelineDisplayName", "PipelineDescription") if name in properties}
+    request |= {
+        name: properties[name]
+        for name in ("PipelineDisplayName", "PipelineDescription")
+        if name in properties
+    }
     match declared.required("PipelineDefinition"):
         case {"PipelineDefinitionBody": body}:
             request["PipelineDefinition"] = body
@@ -57,12 +61,16 @@ def _request(declared: Declared) -> dict[str, Any]:
                 "in exactly that spelling."
             )
     match properties.get("ParallelismConfiguration"):
-        case {"MaxParallelExecutionSteps": limit} if str(limit).isdecimal():  # A parameter's value is text.
+        case {"MaxParallelExecutionSteps": limit} if str(
+            limit
+        ).isdecimal():  # A parameter's value is text.
             request["ParallelismConfiguration"] = {"MaxParallelExecutionSteps": int(limit)}
         case None:
             pass
         case _:
-            raise SagekeelError("ParallelismConfiguration needs the key MaxParallelExecutionSteps, a whole number.")
+            raise SagekeelError(
+                "ParallelismConfiguration needs the key MaxParallelExecutionSteps, a whole number."
+            )
     return request
 
 

@@ -29,7 +29,10 @@ class Declared:
     @property
     def tags(self) -> dict[str, str]:
         """Its own, over those that it inherits from the stack."""
-        return {**self.stack_tags, **{tag["Key"]: str(tag["Value"]) for tag in self.properties.get("Tags", [])}}
+        return {
+            **self.stack_tags,
+            **{tag["Key"]: str(tag["Value"]) for tag in self.properties.get("Tags", [])},
+        }
 
     def is_true(self, name: str) -> bool:
         return str(self.properties.get(name)).lower() == "true"

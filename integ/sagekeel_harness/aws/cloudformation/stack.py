@@ -14,8 +14,9 @@ from moto.core.utils import utcnow
 from moto.utilities.utils import get_partition
 
 from sagekeel.errors import SagekeelError
+from sagekeel.nested import mapping_at, value_at
 from sagekeel.sources.files import parse_text
-from sagekeel.sources.parsed import ParseError, dig, mapping
+from sagekeel.sources.parsed import ParseError
 from sagekeel_harness.aws.cloudformation.resource import Declared, Made
 from sagekeel_harness.aws.cloudformation.values import Values
 from sagekeel_harness.aws.isolation import ACCOUNT_ID
@@ -46,21 +47,29 @@ class Release:
             template = next((parsed.value for parsed in parse_text(body)), None)
         except ParseError as error:
             raise SagekeelError(f"Template format error: line {error.line}: {error}") from None
-        if not (resources := mapping(template, "Resources")):
-            raise SagekeelError("Template format error: At least one Resources member must be defined.")
-        if not all(isinstance(dig(resource, "Type"), str) for resource in resources.values()):
-            raise SagekeelError("Template format error: Every Resources object must contain a Type member.")
-        declared = mapping(template, "Parameters")
-        values = {name: str(its["Default"]) for name, its in declared.items() if "Default" in its} | dict(parameters)
+        if not (resources := mapping_at(template, "Resources")):
+            raise SagekeelError(
+                "Template format error: At least one Resources member must be defined."
+            )
+        if not all(isinstance(value_at(resource, "Type"), str) for resource in resources.values()):
+            raise SagekeelError(
+                "Template format error: Every Resources object must contain a Type member."
+            )
+        declared = mapping_at(template, "Parameters")
+        values = {
+            name: str(its["Default"]) for name, its in declared.items() if "Default" in its
+        } | dict(parameters)
         if missing := declared.keys() - values.keys():
             raise SagekeelError(f"Parameters: [{', '.join(sorted(missing))}] must have values")
         if unknown := values.keys() - declared.keys():
-            raise SagekeelError(f"Parameters: [{', '.join(sorted(unknown))}] do not exist in the template")
-        return cls(body, mapping(template), values, tags)
+            raise SagekeelError(
+                f"Parameters: [{', '.join(sorted(unknown))}] do not exist in the template"
+            )
+        return cls(body, mapping_at(template), values, tags)
 
     @property
     def resources(self) -> dict[str, Any]:
-        return mapping(self.template, "Resources")
+        return mapping_at(self.template, "Resources")
 
 
 class Output(NamedTuple):
@@ -109,8 +118,12 @@ class Stack:
         for name, old in reversed(self.resources.items()):
             new = rollout.made.get(name)
             if new is None or new.ref != old.ref:
-                with suppress(DeployFailed):  # As on AWS, a failed clean-up does not fail the update.
-                    self.remove(old, self.release, "UpdateReplacePolicy" if new else "DeletionPolicy")
+                with suppress(
+                    DeployFailed
+                ):  # As on AWS, a failed clean-up does not fail the update.
+                    self.remove(
+                        old, self.release, "UpdateReplacePolicy" if new else "DeletionPolicy"
+                    )
         self.release, self.resources, self.outputs = release, rollout.made, outputs
         self.imports = rollout.values.imports
         self._become(f"{verb}_COMPLETE")
@@ -131,7 +144,9 @@ class Stack:
 
     def remove(self, made: Made, release: Release, policy: str, *retaining: str) -> None:
         declared = made.declared
-        if release.resources[declared.logical_id].get(policy) in (retaining or ("Retain", "RetainExceptOnCreate")):
+        if release.resources[declared.logical_id].get(policy) in (
+            retaining or ("Retain", "RetainExceptOnCreate")
+        ):
             self.record(declared.logical_id, declared.type, made.ref, "DELETE_SKIPPED")
             return
         try:
@@ -141,9 +156,13 @@ class Stack:
             raise DeployFailed(f"{declared.logical_id}: {error}") from None
         self.record(declared.logical_id, declared.type, made.ref, "DELETE_COMPLETE")
 
-    def record(self, logical_id: str, kind: str, physical_id: str, status: str, reason: str | None = None) -> None:
+    def record(
+        self, logical_id: str, kind: str, physical_id: str, status: str, reason: str | None = None
+    ) -> None:
         # The CDK CLI orders events by their time, to the millisecond.
-        time = max([utcnow(), *(event.time + timedelta(milliseconds=1) for event in self.events[-1:])])
+        time = max(
+            [utcnow(), *(event.time + timedelta(milliseconds=1) for event in self.events[-1:])]
+        )
         self.events.append(Event(time, logical_id, kind, physical_id, status, reason))
 
     def _become(self, status: str, reason: str | None = None) -> None:
@@ -166,11 +185,13 @@ class _Rollout:
             if self._wanted(resource):
                 self._need(name)
         outputs = {}
-        for name, output in mapping(self._release.template, "Outputs").items():
+        for name, output in mapping_at(self._release.template, "Outputs").items():
             if self._wanted(output):
                 settled = self.values.settled(output, {})
                 outputs[name] = Output(
-                    str(settled.get("Value")), mapping(settled, "Export").get("Name"), self._stack.id
+                    str(settled.get("Value")),
+                    mapping_at(settled, "Export").get("Name"),
+                    self._stack.id,
                 )
         self._stack.cloud.check_exports(self._stack, outputs)
         return outputs
@@ -193,7 +214,7 @@ class _Rollout:
                 self._need(other)
 
         stack, kind, used = self._stack, resources[name]["Type"], dict[str, Any]()
-        properties = self.values.settled(mapping(resources[name], "Properties"), used)
+        properties = self.values.settled(mapping_at(resources[name], "Properties"), used)
         declared = Declared(stack.name, stack.region, name, kind, properties, self._release.tags)
         old = stack.resources.get(name)
         self.made[name] = old if old and old.declared == declared else self._put(declared, old)

@@ -25,7 +25,10 @@ class Buckets:
             if has_bucket(name, declared.region) and not ASSET_BUCKET.fullmatch(name):
                 raise SagekeelError(f"The bucket {name} already exists.")
             ensure_bucket(name, declared.region)
-        domains = {"DomainName": f"{name}.s3.{suffix}", "RegionalDomainName": f"{name}.s3.{declared.region}.{suffix}"}
+        domains = {
+            "DomainName": f"{name}.s3.{suffix}",
+            "RegionalDomainName": f"{name}.s3.{declared.region}.{suffix}",
+        }
         return Made(declared, name, {"Arn": declared.arn("s3", name), **domains})
 
     def delete(self, made: Made) -> None:
@@ -47,7 +50,9 @@ class BucketEmptiers:
         s3 = self.client("s3", made.declared.region)
         with suppress(s3.exceptions.NoSuchBucket):
             while objects := s3.list_objects_v2(Bucket=made.ref).get("Contents"):
-                s3.delete_objects(Bucket=made.ref, Delete={"Objects": [{"Key": each["Key"]} for each in objects]})
+                s3.delete_objects(
+                    Bucket=made.ref, Delete={"Objects": [{"Key": each["Key"]} for each in objects]}
+                )
 
 
 @dataclass(frozen=True)
@@ -60,8 +65,12 @@ class Queues:
         if old and old.attributes["QueueName"] == name:
             return Made(declared, old.ref, old.attributes)
         settings = {"FifoQueue": "true", "ContentBasedDeduplication": "true"} if fifo else {}
-        url = self.client("sqs", declared.region).create_queue(QueueName=name, Attributes=settings)["QueueUrl"]
-        return Made(declared, url, {"Arn": declared.arn("sqs", name), "QueueName": name, "QueueUrl": url})
+        url = self.client("sqs", declared.region).create_queue(QueueName=name, Attributes=settings)[
+            "QueueUrl"
+        ]
+        return Made(
+            declared, url, {"Arn": declared.arn("sqs", name), "QueueName": name, "QueueUrl": url}
+        )
 
     def delete(self, made: Made) -> None:
         with suppress(ClientError):
@@ -75,7 +84,9 @@ class Topics:
     def put(self, declared: Declared, old: Made | None) -> Made:
         name = declared.name("TopicName")
         settings = {"FifoTopic": "true"} if name.endswith(".fifo") else {}
-        arn = self.client("sns", declared.region).create_topic(Name=name, Attributes=settings)["TopicArn"]
+        arn = self.client("sns", declared.region).create_topic(Name=name, Attributes=settings)[
+            "TopicArn"
+        ]
         return Made(declared, arn, {"TopicArn": arn, "TopicName": name})
 
     def delete(self, made: Made) -> None:
@@ -108,9 +119,15 @@ class Parameters:
     client: Clients
 
     def put(self, declared: Declared, old: Made | None) -> Made:
-        name, value, kind = declared.name("Name"), str(declared.required("Value")), declared.required("Type")
+        name, value, kind = (
+            declared.name("Name"),
+            str(declared.required("Value")),
+            declared.required("Type"),
+        )
         overwrite = old is not None and old.ref == name
-        self.client("ssm", declared.region).put_parameter(Name=name, Value=value, Type=kind, Overwrite=overwrite)
+        self.client("ssm", declared.region).put_parameter(
+            Name=name, Value=value, Type=kind, Overwrite=overwrite
+        )
         return Made(declared, name, {"Value": value, "Type": kind})
 
     def delete(self, made: Made) -> None:
@@ -126,7 +143,9 @@ class StandIns:
         name = declared.name(f"{kind}Name" if f"{kind}Name" in declared.properties else "Name")
         separator = ":" if service == "Lambda" else "/"
         arn = declared.arn((service or vendor).lower(), f"{kind.lower()}{separator}{name}")
-        return Made(declared, name, {"Arn": arn, f"{kind}Arn": arn, "Name": name, f"{kind}Name": name})
+        return Made(
+            declared, name, {"Arn": arn, f"{kind}Arn": arn, "Name": name, f"{kind}Name": name}
+        )
 
     def delete(self, made: Made) -> None:
         pass

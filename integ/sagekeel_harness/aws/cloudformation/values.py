@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from moto.utilities.utils import get_partition
 
 from sagekeel.errors import SagekeelError
+from sagekeel.nested import mapping_at
 from sagekeel.sources import stand_ins
 from sagekeel.sources.intrinsics import Resolver
-from sagekeel.sources.parsed import mapping
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved, token_for
 from sagekeel_harness.aws.cloudformation.resource import Made, url_suffix
 from sagekeel_harness.aws.isolation import ACCOUNT_ID
 
@@ -38,9 +38,11 @@ class Values(Resolver):
             "AWS::URLSuffix": url_suffix(stack.region),
         }
         for name, value in release.parameters.items():
-            kind = str(mapping(release.template, "Parameters", name).get("Type"))
+            kind = str(mapping_at(release.template, "Parameters", name).get("Type"))
             if kind.startswith("AWS::SSM::Parameter::Value"):
-                value = stack.cloud.ssm_parameter(stack.region, value) or stand_ins.hole(f"SSM parameter {value}")
+                value = stack.cloud.ssm_parameter(stack.region, value) or token_for(
+                    f"SSM parameter {value}"
+                )
             self._known[name] = value.split(",") if "::Value<" in kind and "List" in kind else value
         super().__init__(release.template, self._known)
 
@@ -49,11 +51,17 @@ class Values(Resolver):
         return stand_ins.fill(_fill_json_text(self.resolve(value), used), used)
 
     def ref(self, name: str) -> Any:
-        return super().ref(name) if name in self._known or name == "AWS::NoValue" else self._need(name).ref
+        return (
+            super().ref(name)
+            if name in self._known or name == "AWS::NoValue"
+            else self._need(name).ref
+        )
 
     def attribute(self, name: str, attribute: str) -> Any:
         attributes = self._need(name).attributes
-        return attributes[attribute] if attribute in attributes else super().attribute(name, attribute)
+        return (
+            attributes[attribute] if attribute in attributes else super().attribute(name, attribute)
+        )
 
     def elsewhere(self, function: str, argument: Any) -> Any:
         cloud, region = self._stack.cloud, self._stack.region
@@ -66,10 +74,10 @@ class Values(Resolver):
                 other = cloud.find(argument.get("Region", region), name)
                 if other and output in other.outputs:
                     return other.outputs[output].value
-                return stand_ins.hole(f"output {name}.{output}")
+                return token_for(f"output {name}.{output}")
             case "Fn::GetAZs", str(given):
                 return [f"{given or region}{zone}" for zone in "abc"]
-            case "Fn::Cidr", [str(block), count, bits] if not is_unknown(block):
+            case "Fn::Cidr", [str(block), count, bits] if not is_unresolved(block):
                 return _subnets(block, count, bits)
         return super().elsewhere(function, argument)
 
@@ -78,7 +86,12 @@ def _subnets(block: str, count: Any, bits: Any) -> list[str]:
     try:
         network = ipaddress.ip_network(block)
         return list(
-            map(str, itertools.islice(network.subnets(new_prefix=network.max_prefixlen - int(bits)), int(count)))
+            map(
+                str,
+                itertools.islice(
+                    network.subnets(new_prefix=network.max_prefixlen - int(bits)), int(count)
+                ),
+            )
         )
     except ValueError as error:
         raise SagekeelError(f"Fn::Cidr: {error}") from None
@@ -89,8 +102,8 @@ def _fill_json_text(value: Any, used: dict[str, Any]) -> Any:
     if not isinstance(value, Mapping):
         return value
     return {
-        key: json.dumps(stand_ins.fill(json.loads(stand_ins.quote_bare_holes(item)), used))
-        if key in _JSON_TEXT and is_unknown(item)
+        key: json.dumps(stand_ins.fill(json.loads(stand_ins.quote_bare_tokens(item)), used))
+        if key in _JSON_TEXT and is_unresolved(item)
         else _fill_json_text(item, used)
         for key, item in value.items()
     }

@@ -14,7 +14,14 @@ from sagekeel.lint.pipeline.structure import FRAGMENT
 from sagekeel.pipeline.executor import Execution
 from sagekeel.pipeline.expressions import as_text
 from sagekeel_harness.aws.sagemaker.clock import VirtualClock
-from sagekeel_harness.aws.sagemaker.protocol import Call, Refusal, Reply, arn_of, created_within, page
+from sagekeel_harness.aws.sagemaker.protocol import (
+    Call,
+    Refusal,
+    Reply,
+    arn_of,
+    created_within,
+    page,
+)
 from sagekeel_harness.aws.sagemaker.scenario import Scenario
 from sagekeel_harness.aws.sagemaker.step_rows import step_row
 from sagekeel_harness.aws.sagemaker.world import LocalWorld
@@ -30,7 +37,9 @@ class Started:
 
 
 class Executions:
-    def __init__(self, clock: VirtualClock, scenario: Scenario, client: Callable[[str, str], Any]) -> None:
+    def __init__(
+        self, clock: VirtualClock, scenario: Scenario, client: Callable[[str, str], Any]
+    ) -> None:
         self._clock, self._scenario, self._client = clock, scenario, client
         self.started: dict[str, Started] = {}
         """By ARN, oldest first."""
@@ -61,7 +70,9 @@ class Executions:
     ) -> Execution:
         """An execution that is ready to start. Raises ValueError if the parameters do not fit."""
         arn = arn_of(region, f"pipeline/{name}/execution/{secrets.token_hex(6)}")
-        world = LocalWorld(self._clock, self._scenario, lambda s: self._client(s, region), waits_for_callbacks)
+        world = LocalWorld(
+            self._clock, self._scenario, lambda s: self._client(s, region), waits_for_callbacks
+        )
         world.execution = Execution(definition, arn, world, parameters, parallelism)
         self.started[arn] = Started(world, definition)
         for step in world.execution.declared.values():
@@ -70,18 +81,30 @@ class Executions:
 
     def _start(self, call: Call) -> Reply:
         pipeline = self._pipeline(call)
-        token = (pipeline["PipelineArn"], call.body.get("ClientRequestToken") or secrets.token_hex())
+        token = (
+            pipeline["PipelineArn"],
+            call.body.get("ClientRequestToken") or secrets.token_hex(),
+        )
         if token not in self._by_token:
             for key in call.body.keys() & {"SelectiveExecutionConfig", "PipelineVersionId"}:
                 raise NotImplementedError(f"{key} is not simulated.")
-            parameters = {entry["Name"]: entry["Value"] for entry in call.body.get("PipelineParameters", [])}
-            definition, parallelism = _valid(pipeline["PipelineDefinition"]), _parallelism(call.body, pipeline)
+            parameters = {
+                entry["Name"]: entry["Value"] for entry in call.body.get("PipelineParameters", [])
+            }
+            definition, parallelism = (
+                _valid(pipeline["PipelineDefinition"]),
+                _parallelism(call.body, pipeline),
+            )
             try:
-                execution = self.prepare(definition, pipeline["PipelineName"], call.region, parameters, parallelism)
+                execution = self.prepare(
+                    definition, pipeline["PipelineName"], call.region, parameters, parallelism
+                )
             except ValueError as error:
                 raise Refusal("ValidationException", str(error)) from None
             self._by_token[token] = execution.arn
-            self.started[execution.arn].labels = {key: call.body[key] for key in _ECHOED if key in call.body}
+            self.started[execution.arn].labels = {
+                key: call.body[key] for key in _ECHOED if key in call.body
+            }
             execution.start()
             self._clock.advance(0)
         return {"PipelineExecutionArn": self._by_token[token]}
@@ -91,7 +114,10 @@ class Executions:
         if execution.status == "Executing":
             execution.stop()
         elif execution.status != "Stopping":
-            raise Refusal("ValidationException", f"Only an execution that runs can be stopped; it {execution.status}.")
+            raise Refusal(
+                "ValidationException",
+                f"Only an execution that runs can be stopped; it {execution.status}.",
+            )
         return {"PipelineExecutionArn": execution.arn}
 
     def _retry(self, call: Call) -> Reply:
@@ -100,7 +126,9 @@ class Executions:
             message = f"Only a failed or stopped execution can be retried; its status is {execution.status}."
             raise Refusal("ValidationException", message)
         if any(run.step.type.name == "Fail" for run in execution.steps.values()):
-            raise Refusal("ValidationException", "An execution that reached a Fail step cannot be retried.")
+            raise Refusal(
+                "ValidationException", "An execution that reached a Fail step cannot be retried."
+            )
         execution.parallelism = _parallelism(call.body) or execution.parallelism
         execution.retry()
         self._clock.advance(0)
@@ -118,8 +146,16 @@ class Executions:
     def _list(self, call: Call) -> Reply:
         self._clock.catch_up()
         prefix = self._pipeline(call)["PipelineArn"] + "/"
-        rows = (self._summary(started) for arn, started in self.started.items() if arn.startswith(prefix))
-        kept = (row for row in rows if created_within(call, row["StartTime"], "CreatedAfter", "CreatedBefore"))
+        rows = (
+            self._summary(started)
+            for arn, started in self.started.items()
+            if arn.startswith(prefix)
+        )
+        kept = (
+            row
+            for row in rows
+            if created_within(call, row["StartTime"], "CreatedAfter", "CreatedBefore")
+        )
         return page(call, "PipelineExecutionSummaries", kept)
 
     def _list_steps(self, call: Call) -> Reply:
@@ -135,13 +171,24 @@ class Executions:
 
     def _answer_callback(self, succeeded: bool, call: Call) -> Reply:
         token = call["CallbackToken"]
-        world = next((started.world for started in self.started.values() if token in started.world.callbacks), None)
+        world = next(
+            (
+                started.world
+                for started in self.started.values()
+                if token in started.world.callbacks
+            ),
+            None,
+        )
         if world is None:
             raise Refusal("ResourceNotFound", "No Callback step has sent this token.")
         if not world.is_waiting_for(token):
             raise Refusal("ConflictException", "This callback has been answered already.")
         outputs = {entry["Name"]: entry["Value"] for entry in call.body.get("OutputParameters", [])}
-        failure = None if succeeded else call.body.get("FailureReason", "The callback reported a failure.")
+        failure = (
+            None
+            if succeeded
+            else call.body.get("FailureReason", "The callback reported a failure.")
+        )
         world.settle(world.callbacks[token], outputs, failure, is_script=False)
         self._clock.advance(0)
         return {"PipelineExecutionArn": world.execution.arn}
@@ -158,7 +205,9 @@ class Executions:
             "LastModifiedTime": self._clock.date(origin + execution.duration),
         }
         if execution.parallelism:
-            summary["ParallelismConfiguration"] = {"MaxParallelExecutionSteps": execution.parallelism}
+            summary["ParallelismConfiguration"] = {
+                "MaxParallelExecutionSteps": execution.parallelism
+            }
         if reason := execution.failure_reason:
             summary |= {"FailureReason": reason, "PipelineExecutionFailureReason": reason}
         return summary
@@ -168,11 +217,15 @@ class Executions:
         try:
             return dict(self._client("sagemaker", call.region).describe_pipeline(PipelineName=name))
         except ClientError:
-            raise Refusal("ResourceNotFound", f"The pipeline {name} does not exist in {call.region}.") from None
+            raise Refusal(
+                "ResourceNotFound", f"The pipeline {name} does not exist in {call.region}."
+            ) from None
 
     def _find(self, call: Call) -> Started:
         if call["PipelineExecutionArn"] not in self.started:
-            raise Refusal("ResourceNotFound", f"The execution {call['PipelineExecutionArn']} does not exist.")
+            raise Refusal(
+                "ResourceNotFound", f"The execution {call['PipelineExecutionArn']} does not exist."
+            )
         return self.started[call["PipelineExecutionArn"]]
 
 
@@ -187,13 +240,22 @@ def _valid(text: str) -> Mapping[str, Any]:
     try:
         definition = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Refusal("ValidationException", f"Unable to parse pipeline definition: {error}") from None
+        raise Refusal(
+            "ValidationException", f"Unable to parse pipeline definition: {error}"
+        ) from None
     problems = check_pipeline(definition if isinstance(definition, dict) else {})
-    if errors := [f"{p.code.id}: {p.message}" for p in problems if p.is_error and p.code != FRAGMENT]:
-        raise Refusal("ValidationException", "Unable to parse pipeline definition. " + " ".join(errors[:10]))
+    if errors := [
+        f"{p.code.id}: {p.message}" for p in problems if p.is_error and p.code != FRAGMENT
+    ]:
+        raise Refusal(
+            "ValidationException", "Unable to parse pipeline definition. " + " ".join(errors[:10])
+        )
     return dict(definition)
 
 
 def _parallelism(*sources: Mapping[str, Any]) -> int | None:
-    limits = ((source.get("ParallelismConfiguration") or {}).get("MaxParallelExecutionSteps") for source in sources)
+    limits = (
+        (source.get("ParallelismConfiguration") or {}).get("MaxParallelExecutionSteps")
+        for source in sources
+    )
     return next(filter(None, limits), None)

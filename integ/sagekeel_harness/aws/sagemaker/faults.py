@@ -20,7 +20,11 @@ _FORMS = "Write STEP:TYPE, STEP:TYPE:3 or STEP:TYPE:45m, and add @3h if each att
 _REFUSALS = {
     "THROTTLING": ("ThrottlingException", "Rate exceeded", 400),
     "SERVICE_FAULT": ("InternalFailure", "The request failed because of an internal error.", 500),
-    "RESOURCE_LIMIT": ("ResourceLimitExceeded", "The account-level service limit for this job is used up.", 400),
+    "RESOURCE_LIMIT": (
+        "ResourceLimitExceeded",
+        "The account-level service limit for this job is used up.",
+        400,
+    ),
 }
 _JOB_FAILURES = {
     "CAPACITY_ERROR": "CapacityError: Unable to provision requested ML compute capacity.",
@@ -42,7 +46,9 @@ class Fault:
     def parse(cls, text: str) -> "Fault":
         """Raises ValueError."""
         if not isinstance(text, str):
-            raise ValueError(f"{shown(text)} is not a fault. Give each as text, in an argument of its own.")
+            raise ValueError(
+                f"{shown(text)} is not a fault. Give each as text, in an argument of its own."
+            )
         body, has_duration, duration = text.partition("@")
         parts = [part.strip() for part in body.split(":")]
         if len(parts) not in (2, 3) or not all(parts):
@@ -89,7 +95,9 @@ class Exposure:
 
     def ahead(self, faults: list[Fault], now: float) -> Fault | None:
         """The fault that an attempt that starts now would meet."""
-        return next((f for f in faults if self.struck[f] < f.attempts and now - self.since < f.window), None)
+        return next(
+            (f for f in faults if self.struck[f] < f.attempts and now - self.since < f.window), None
+        )
 
     def outage(self, fault: Fault, now: float, horizon: float) -> Outage:
         """It is known only as far as `horizon`, where a test may change the faults."""

@@ -10,7 +10,14 @@ from sagekeel.pipeline.shapes import request_shape
 from sagekeel.resources import AUTO_ML_JOB, JOBS, TRAINING_JOB, TUNING_JOB, Resource
 from sagekeel_harness.aws.sagemaker.clock import VirtualClock
 from sagekeel_harness.aws.sagemaker.products import deliver, products, trials_of
-from sagekeel_harness.aws.sagemaker.protocol import Call, Refusal, Reply, arn_of, created_within, page
+from sagekeel_harness.aws.sagemaker.protocol import (
+    Call,
+    Refusal,
+    Reply,
+    arn_of,
+    created_within,
+    page,
+)
 from sagekeel_harness.aws.sagemaker.scenario import Scenario, Subject
 
 DEFAULT_SECONDS = 300
@@ -39,7 +46,12 @@ class Jobs:
         owner_of: Callable[[Resource, Call], Owner],
         client: Callable[[str, str], Any],
     ) -> None:
-        self._clock, self._scenario, self._owner_of, self._client = clock, scenario, owner_of, client
+        self._clock, self._scenario, self._owner_of, self._client = (
+            clock,
+            scenario,
+            owner_of,
+            client,
+        )
         self._jobs: dict[tuple[Resource, str, str], Job] = {}
 
     def handlers(self) -> Iterator[tuple[str, Callable[[Call], Reply]]]:
@@ -54,12 +66,17 @@ class Jobs:
         name, now = call[resource.name_key], self._clock.now()
         arn = arn_of(call.region, f"{resource.arn_type}/{name}")
         if (resource, call.region, name) in self._jobs:
-            raise Refusal("ResourceInUse", f"Job names must be unique within an account and region, and {arn} exists.")
+            raise Refusal(
+                "ResourceInUse",
+                f"Job names must be unique within an account and region, and {arn} exists.",
+            )
         subject, on_end = self._owner_of(resource, call)
         fault = self._scenario.strike(subject, now)
         if fault and fault.refusal:
             raise fault.refusal
-        job = self._jobs[resource, call.region, name] = Job(resource, call.region, dict(call.body), on_end)
+        job = self._jobs[resource, call.region, name] = Job(
+            resource, call.region, dict(call.body), on_end
+        )
         job.description |= {resource.arn_key: arn, "CreationTime": self._clock.date()}
         self._set(job, "InProgress", "StartTime")
 
@@ -67,11 +84,17 @@ class Jobs:
         seconds = self._scenario.script_for(subject.name).duration
         seconds = min(DEFAULT_SECONDS, limit) if seconds is None else seconds
         # The time that a job waits for capacity is not running time.
-        runs_for = seconds if fault is None else 0 if fault.kind == "CAPACITY_ERROR" else fault.takes
+        runs_for = (
+            seconds if fault is None else 0 if fault.kind == "CAPACITY_ERROR" else fault.takes
+        )
         if runs_for > limit:
-            self._clock.call_at(now + limit, partial(self._end, job, "Stopped", "MaxRuntimeExceeded"))
+            self._clock.call_at(
+                now + limit, partial(self._end, job, "Stopped", "MaxRuntimeExceeded")
+            )
         elif fault:
-            self._clock.call_at(now + fault.takes, partial(self._end, job, "Failed", fault.job_failure))
+            self._clock.call_at(
+                now + fault.takes, partial(self._end, job, "Failed", fault.job_failure)
+            )
         else:
             self._clock.call_at(now + seconds, partial(self._work, job, subject, call.body))
         return None if _moto_takes(resource, call) else {resource.arn_key: arn}
@@ -84,7 +107,9 @@ class Jobs:
             job.description |= products(job.resource, job.description)
         if outputs:
             step = subject.step.data if subject.step else {}
-            job.description |= deliver(outputs, job.resource, job.description, step, self._client("s3", job.region))
+            job.description |= deliver(
+                outputs, job.resource, job.description, step, self._client("s3", job.region)
+            )
         self._end(job, "Failed" if failure else "Completed", failure)
 
     def _end(self, job: Job, status: str, reason: str | None) -> None:
@@ -97,7 +122,9 @@ class Jobs:
         resource, date = job.resource, self._clock.date()
         job.description |= {resource.status_key: status, "LastModifiedTime": date}
         if event:  # TrainingEndTime and its like; an AutoML job has a plain EndTime.
-            job.description[event if resource is AUTO_ML_JOB else resource.noun.removesuffix("Job") + event] = date
+            job.description[
+                event if resource is AUTO_ML_JOB else resource.noun.removesuffix("Job") + event
+            ] = date
         if resource is TRAINING_JOB:
             job.description["SecondaryStatus"] = "Training" if status == "InProgress" else status
 
@@ -108,7 +135,10 @@ class Jobs:
     def _stop(self, resource: Resource, call: Call) -> Reply:
         job = self._find(resource, call)
         if job.status not in ("InProgress", "Stopping"):
-            raise Refusal("ValidationException", f"The request was rejected because the job is in status {job.status}.")
+            raise Refusal(
+                "ValidationException",
+                f"The request was rejected because the job is in status {job.status}.",
+            )
         self._set(job, "Stopping")
         self._clock.call_at(self._clock.now(), partial(self._end, job, "Stopped", None))
         return {}
@@ -121,12 +151,19 @@ class Jobs:
             if (kind, region) == (resource, call.region)
             and call.body.get("NameContains", "") in name
             and call.body.get("StatusEquals", job.status) == job.status
-            and created_within(call, job.description["CreationTime"], "CreationTimeAfter", "CreationTimeBefore")
             and created_within(
-                call, job.description["LastModifiedTime"], "LastModifiedTimeAfter", "LastModifiedTimeBefore"
+                call, job.description["CreationTime"], "CreationTimeAfter", "CreationTimeBefore"
+            )
+            and created_within(
+                call,
+                job.description["LastModifiedTime"],
+                "LastModifiedTimeAfter",
+                "LastModifiedTimeBefore",
             )
         ]
-        key = {"Name": resource.name_key, "Status": resource.status_key}.get(call.body.get("SortBy", ""))
+        key = {"Name": resource.name_key, "Status": resource.status_key}.get(
+            call.body.get("SortBy", "")
+        )
         ordered = sorted(rows, key=lambda row: row[key or "CreationTime"])
         return page(call, f"{resource.noun}Summaries", ordered)
 
@@ -139,11 +176,16 @@ class Jobs:
     def _find(self, resource: Resource, call: Call) -> Job:
         job = self._jobs.get((resource, call.region, call[resource.name_key]))
         if job is None:
-            raise Refusal("ValidationException", f"Could not find requested job with name {call[resource.name_key]}.")
+            raise Refusal(
+                "ValidationException",
+                f"Could not find requested job with name {call[resource.name_key]}.",
+            )
         return job
 
 
 def _moto_takes(resource: Resource, call: Call) -> bool:
     """moto has no CreateAutoMLJob, and breaks on a request that lacks a part that it reads."""
-    needed = request_shape(resource.create).required + ["AlgorithmSpecification"] * (resource is TRAINING_JOB)
+    needed = request_shape(resource.create).required + ["AlgorithmSpecification"] * (
+        resource is TRAINING_JOB
+    )
     return resource is not AUTO_ML_JOB and all(key in call.body for key in needed)

@@ -35,7 +35,9 @@ def arn_of(region: str, resource: str) -> str:
     return f"arn:{get_partition(region)}:sagemaker:{region}:{ACCOUNT_ID}:{resource}"
 
 
-def page(call: Call, key: str, rows: Iterable[Mapping[str, Any]], default_order: str = "Descending") -> dict[str, Any]:
+def page(
+    call: Call, key: str, rows: Iterable[Mapping[str, Any]], default_order: str = "Descending"
+) -> dict[str, Any]:
     """One page of a List call, from `rows` in ascending order."""
     listed = list(rows)
     if call.body.get("SortOrder", default_order) == "Descending":

@@ -22,7 +22,10 @@ class Script:
     def perform(self, request: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
         """The outputs, and the reason if the work failed."""
         try:
-            return {**(self.outputs or {}), **((self.work(request) if self.work else None) or {})}, None
+            return {
+                **(self.outputs or {}),
+                **((self.work(request) if self.work else None) or {}),
+            }, None
         except Exception as error:  # noqa: BLE001 - the work stands for a container, whose crash fails its job
             return {}, f"AlgorithmError: {type(error).__name__}: {error}"
 
@@ -56,7 +59,11 @@ class Scenario:
         return self._exposures.get(subject) or self._exposures.setdefault(subject, Exposure(now))
 
     def ahead(self, subject: Subject, now: float) -> Fault | None:
-        aimed = [f for f in self.faults if f.step in (subject.name, ANY_STEP) and f.can_strike(subject.type)]
+        aimed = [
+            f
+            for f in self.faults
+            if f.step in (subject.name, ANY_STEP) and f.can_strike(subject.type)
+        ]
         return self.exposure(subject, now).ahead(aimed, now)
 
     def strike(self, subject: Subject, now: float, attempts: int = 1) -> Fault | None:
@@ -77,7 +84,10 @@ class Scenario:
     def mistakes(self) -> list[str]:
         """What was aimed at nothing that exists. Left unsaid, it would let a test pass that rehearsed nothing."""
         if not self._known:
-            return [f"No execution or job was started, so nothing met {shown(name)}." for name in self._named()]
+            return [
+                f"No execution or job was started, so nothing met {shown(name)}."
+                for name in self._named()
+            ]
         found = [
             f"There is no step or job {shown(name)}.{did_you_mean(name, self._known) or self._listing()}"
             for name in self._named()
@@ -86,11 +96,15 @@ class Scenario:
         for fault in self.faults:
             kinds = self._known.get(fault.step)
             if kinds and fault.step != ANY_STEP and not any(map(fault.can_strike, kinds)):
-                found.append(f"{fault.step} is a {kinds[0].name} step, which cannot fail with {fault.kind}.")
+                found.append(
+                    f"{fault.step} is a {kinds[0].name} step, which cannot fail with {fault.kind}."
+                )
         for name, script in self.scripts.items():
             others = [kind.name for kind in self._known.get(name, []) if name != ANY_STEP]
             if script.assume is not None and others and "Condition" not in others:
-                found.append(f"{name} is a {others[0]} step; only a Condition step's outcome can be assumed.")
+                found.append(
+                    f"{name} is a {others[0]} step; only a Condition step's outcome can be assumed."
+                )
             if (script.outputs or script.work) and others and {*others} <= {"Condition", "Fail"}:
                 found.append(
                     f"{name} is a {others[0]} step, which has no work or outputs. Give them to an earlier one."
@@ -103,4 +117,6 @@ class Scenario:
 
     def _listing(self) -> str:
         names = [name for name in self._known if name != ANY_STEP]
-        return f" The steps are {', '.join(names[:12])}{', ...' * (len(names) > 12)}." if names else ""
+        return (
+            f" The steps are {', '.join(names[:12])}{', ...' * (len(names) > 12)}." if names else ""
+        )

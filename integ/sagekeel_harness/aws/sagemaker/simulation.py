@@ -30,7 +30,11 @@ class Simulation:
         self._make_client = make_client
         self._clients: dict[tuple[str, str], Any] = {}
         jobs = Jobs(self.clock, self.scenario, self._owner_of, self._client)
-        resources = {kind.resource for kind in STEP_TYPES.values() if kind.resource and not kind.resource.is_job}
+        resources = {
+            kind.resource
+            for kind in STEP_TYPES.values()
+            if kind.resource and not kind.resource.is_job
+        }
         self._handlers: dict[str, Callable[[Call], Reply]] = {
             **{resource.create: partial(self._create_at_once, resource) for resource in resources},
             **dict(jobs.handlers()),
@@ -44,10 +48,14 @@ class Simulation:
             self.clock.catch_up()  # A callback's consumer looks at its queue, and never at SageMaker.
         if service != "sagemaker" or operation not in self._handlers:
             return None
-        signed = re.search(r"Credential=[^/]*/[^/]*/([^/]+)/", request.headers.get("Authorization", ""))
+        signed = re.search(
+            r"Credential=[^/]*/[^/]*/([^/]+)/", request.headers.get("Authorization", "")
+        )
         with self.clock.lock:
             try:
-                reply = self._handlers[operation](Call(signed[1] if signed else "us-east-1", json.loads(request.data)))
+                reply = self._handlers[operation](
+                    Call(signed[1] if signed else "us-east-1", json.loads(request.data))
+                )
             except Refusal as refusal:
                 return _response({"__type": refusal.code, "Message": str(refusal)}, refusal.status)
             return None if reply is None else _response(reply, 200)

@@ -27,14 +27,21 @@ def step_row(run: StepRun, world: LocalWorld, clock: VirtualClock) -> dict[str, 
 
 def _metadata(run: StepRun, world: LocalWorld) -> dict[str, Any]:
     step, kind, resource = run.step, run.step.type.name, run.step.type.resource
-    outputs = [{"Name": k, "Value": as_text(v)} for k, v in run.properties.get("OutputParameters", {}).items()]
+    outputs = [
+        {"Name": k, "Value": as_text(v)}
+        for k, v in run.properties.get("OutputParameters", {}).items()
+    ]
     if kind in ("QualityCheck", "ClarifyCheck"):
         keys = named_shape(f"{kind}StepMetadata").members
         return {kind: {key: value for key, value in run.properties.items() if key in keys}}
     if resource and resource.is_job:
-        name = next((attempt.job_name for attempt in reversed(run.attempts) if attempt.job_name), None)
+        name = next(
+            (attempt.job_name for attempt in reversed(run.attempts) if attempt.job_name), None
+        )
         region = world.execution.arn.split(":")[3]
-        return {f"{kind}Job": {"Arn": arn_of(region, f"{resource.arn_type}/{name}")}} if name else {}
+        return (
+            {f"{kind}Job": {"Arn": arn_of(region, f"{resource.arn_type}/{name}")}} if name else {}
+        )
     if resource and resource.arn_key in run.properties:
         return {kind: {"Arn": run.properties[resource.arn_key]}}
     if kind == "Condition" and "Outcome" in run.properties:
@@ -44,6 +51,14 @@ def _metadata(run: StepRun, world: LocalWorld) -> dict[str, Any]:
     if kind == "Lambda":
         return {kind: {"Arn": step.data["FunctionArn"], "OutputParameters": outputs}}
     if kind == "Callback":
-        token = next((token for token, sender in reversed(world.callbacks.items()) if sender is run), None)
-        return {kind: {"CallbackToken": token, "SqsQueueUrl": step.data["SqsQueueUrl"], "OutputParameters": outputs}}
+        token = next(
+            (token for token, sender in reversed(world.callbacks.items()) if sender is run), None
+        )
+        return {
+            kind: {
+                "CallbackToken": token,
+                "SqsQueueUrl": step.data["SqsQueueUrl"],
+                "OutputParameters": outputs,
+            }
+        }
     return {}

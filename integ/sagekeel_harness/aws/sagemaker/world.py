@@ -25,7 +25,9 @@ from sagekeel_harness.aws.sagemaker.scenario import Scenario, Subject
 class LocalWorld:
     execution: Execution
 
-    def __init__(self, clock: VirtualClock, scenario: Scenario, client: Callable[[str], Any], waits: bool) -> None:
+    def __init__(
+        self, clock: VirtualClock, scenario: Scenario, client: Callable[[str], Any], waits: bool
+    ) -> None:
         """With `waits`, a Callback step that has no script waits for its answer; without, it is taken to succeed."""
         self._clock, self._scenario, self._client, self._waits = clock, scenario, client, waits
         self.started = clock.now()
@@ -54,7 +56,11 @@ class LocalWorld:
     def outage(self, run: StepRun) -> Outage | None:
         subject, now = self.subject(run.step), self.now()
         fault = self._scenario.ahead(subject, now)
-        return self._scenario.exposure(subject, now).outage(fault, now, self._clock.horizon) if fault else None
+        return (
+            self._scenario.exposure(subject, now).outage(fault, now, self._clock.horizon)
+            if fault
+            else None
+        )
 
     def pass_over(self, run: StepRun, attempts: int) -> None:
         self._scenario.strike(self.subject(run.step), self.now(), attempts)
@@ -69,25 +75,35 @@ class LocalWorld:
             }
             raise ClientError(response, step.type.name)
         if fault and (reason := fault.job_failure):
-            self.call_at(self.now() + fault.takes, partial(self.execution.fail, run, reason, classify_reason(reason)))
+            self.call_at(
+                self.now() + fault.takes,
+                partial(self.execution.fail, run, reason, classify_reason(reason)),
+            )
             return
         is_scripted = script.work is not None or script.outputs is not None
         if step.type.name == "Callback" and self._waits and not is_scripted:
             self._call_back(run, inputs)
             return
         if not is_scripted:
-            assumed = {"Lambda": "the function was not run", "Callback": "nobody answered the callback"}
+            assumed = {
+                "Lambda": "the function was not run",
+                "Callback": "nobody answered the callback",
+            }
             run.note(
                 f"Not simulated, and assumed to succeed: {assumed.get(step.type.name, 'sagekeel runs no such step')}."
             )
-        self.call_at(self.now() + (script.duration or 0), lambda: self.settle(run, *script.perform(inputs)))
+        self.call_at(
+            self.now() + (script.duration or 0), lambda: self.settle(run, *script.perform(inputs))
+        )
 
     def halt(self, run: StepRun) -> None:
         """A Lambda cannot be stopped, and a callback's consumer is told and must still answer."""
         if message := self._messages.get(run.step.name):
             self._send(run, message | {"status": "Stopping"})
 
-    def settle(self, run: StepRun, outputs: Mapping[str, Any], failure: str | None, is_script: bool = True) -> None:
+    def settle(
+        self, run: StepRun, outputs: Mapping[str, Any], failure: str | None, is_script: bool = True
+    ) -> None:
         """End the work that `begin` started."""
         self._messages.pop(run.step.name, None)
         run.was_answered = not is_script
@@ -97,7 +113,9 @@ class LocalWorld:
             self.execution.complete(run, outputs)
         else:
             try:
-                self.execution.complete(run, {"OutputParameters": _typed(run.step, outputs, is_script)})
+                self.execution.complete(
+                    run, {"OutputParameters": _typed(run.step, outputs, is_script)}
+                )
             except EvaluationError as error:
                 self.execution.fail(run, f"ClientError: {error}")
 
@@ -112,20 +130,29 @@ class LocalWorld:
 
     def _send(self, run: StepRun, message: dict[str, Any]) -> None:
         try:
-            self.client("sqs").send_message(QueueUrl=str(run.step.data["SqsQueueUrl"]), MessageBody=json.dumps(message))
+            self.client("sqs").send_message(
+                QueueUrl=str(run.step.data["SqsQueueUrl"]), MessageBody=json.dumps(message)
+            )
         except ClientError as error:
             if classify(error):
                 raise
-            run.note("Its queue is not in local AWS, so no message was sent. The token is in the step's Metadata.")
+            run.note(
+                "Its queue is not in local AWS, so no message was sent. The token is in the step's Metadata."
+            )
 
 
 def _typed(step: Step, outputs: Mapping[str, Any], is_script: bool) -> dict[str, Any]:
     kinds = {
-        entry["OutputName"]: entry.get("OutputType", "String") for _, entry in entries(step.data, "OutputParameters")
+        entry["OutputName"]: entry.get("OutputType", "String")
+        for _, entry in entries(step.data, "OutputParameters")
     }
     typed = {}
     for name, value in outputs.items():
-        if is_script and name not in kinds and (hint := did_you_mean(name, set(kinds) - set(outputs))):
+        if (
+            is_script
+            and name not in kinds
+            and (hint := did_you_mean(name, set(kinds) - set(outputs)))
+        ):
             raise SagekeelError(f"{step.name} has no output {shown(name)}.{hint}")
         try:
             typed[name] = as_kind(value, kinds.get(name, "String"))

@@ -15,11 +15,18 @@ from sagekeel.inference.manifest.serving import (
     ServingV1alpha1,
 )
 
-_LIMITS = {key: schema_of(int) | {"minimum": span.low, "maximum": span.high} for key, span in LIMIT_RANGES.items()}
+_LIMITS = {
+    key: schema_of(int) | {"minimum": span.low, "maximum": span.high}
+    for key, span in LIMIT_RANGES.items()
+}
 _LIMITS["overflowStatusCode"]["default"] = RequestLimits.overflow_status_code
 
-HuggingFaceId = Annotated[str, {"pattern": "^[a-zA-Z0-9_.-]+/[a-zA-Z0-9_.-]+$", "description": "owner/model"}]
-CommitSha = Annotated[str, {"pattern": "^[0-9a-f]{40}$", "description": "a commit's 40 hex digits, in lower case"}]
+HuggingFaceId = Annotated[
+    str, {"pattern": "^[a-zA-Z0-9_.-]+/[a-zA-Z0-9_.-]+$", "description": "owner/model"}
+]
+CommitSha = Annotated[
+    str, {"pattern": "^[0-9a-f]{40}$", "description": "a commit's 40 hex digits, in lower case"}
+]
 
 
 class S3Storage(TypedDict):
@@ -56,7 +63,9 @@ class Source(_Source):
 
 
 class InvocationPort(k8s.ContainerPort, total=False):
-    name: Annotated[str, {"default": "http", "pattern": "^http$|^grpc$", "description": "http or grpc"}]
+    name: Annotated[
+        str, {"default": "http", "pattern": "^http$|^grpc$", "description": "http or grpc"}
+    ]
 
 
 class VolumeMount(k8s.Named, total=False):

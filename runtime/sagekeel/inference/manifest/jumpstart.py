@@ -16,7 +16,10 @@ from sagekeel.inference.manifest.serving import (
 _Name = Annotated[str, {"pattern": f"{NAME}$"}, NAME_IN_WORDS]
 _RoleArn = Annotated[
     str,
-    {"pattern": r"^arn:aws[a-z\-]*:iam::\d{12}:role/?[a-zA-Z_0-9+=,.@\-_/]+$", "description": "a role's ARN"},
+    {
+        "pattern": r"^arn:aws[a-z\-]*:iam::\d{12}:role/?[a-zA-Z_0-9+=,.@\-_/]+$",
+        "description": "a role's ARN",
+    },
     {"minLength": 20, "maxLength": 2048},
 ]
 

@@ -12,9 +12,12 @@ BY_NAME = {LIST_TYPE: "map", LIST_KEYS: ["name"]}
 
 # A description says in words what a pattern means, for the message about a value that does not match it.
 DnsLabel = Annotated[str, {"maxLength": 63, "pattern": f"^{_LABEL}$", "description": _LOWER_CASE}]
-DnsName = Annotated[str, {"maxLength": 253, "pattern": rf"^{_LABEL}(\.{_LABEL})*$", "description": _LOWER_CASE}]
+DnsName = Annotated[
+    str, {"maxLength": 253, "pattern": rf"^{_LABEL}(\.{_LABEL})*$", "description": _LOWER_CASE}
+]
 ServiceName = Annotated[
-    DnsLabel, {"pattern": f"^(?![0-9]){_LABEL}$", "description": f"{_LOWER_CASE}, and a letter first"}
+    DnsLabel,
+    {"pattern": f"^(?![0-9]){_LABEL}$", "description": f"{_LOWER_CASE}, and a letter first"},
 ]
 Port = Annotated[int, {"minimum": 1, "maximum": 65535}]
 Count = Annotated[int, {"minimum": 0}]

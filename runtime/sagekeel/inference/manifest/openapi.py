@@ -5,7 +5,16 @@ A model is a TypedDict. `Annotated[int, {"minimum": 0}]` adds schema keywords to
 
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any, Literal, NotRequired, Required, get_args, get_origin, is_typeddict
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NotRequired,
+    Required,
+    get_args,
+    get_origin,
+    is_typeddict,
+)
 
 Schema = dict[str, Any]
 

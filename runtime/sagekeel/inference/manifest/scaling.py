@@ -4,9 +4,7 @@ from typing import Annotated, Literal, TypedDict
 
 from sagekeel.inference.manifest.kubernetes import Count, NameAndValue
 
-_WORKSPACE = (
-    r"^https:\/\/aps-workspaces\.[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)*\.amazonaws\.com\/workspaces\/ws-[a-zA-Z0-9-]+$|^$"
-)
+_WORKSPACE = r"^https:\/\/aps-workspaces\.[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)*\.amazonaws\.com\/workspaces\/ws-[a-zA-Z0-9-]+$|^$"
 
 
 class _Trigger(TypedDict, total=False):
@@ -28,7 +26,9 @@ class CloudWatchTrigger(_Trigger, total=False):
 
 
 class PrometheusTrigger(_Trigger, total=False):
-    serverAddress: Annotated[str, {"pattern": _WORKSPACE, "description": "the URL of a Managed Prometheus workspace"}]
+    serverAddress: Annotated[
+        str, {"pattern": _WORKSPACE, "description": "the URL of a Managed Prometheus workspace"}
+    ]
     query: str
     customHeaders: str
 

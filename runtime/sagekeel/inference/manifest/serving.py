@@ -6,18 +6,25 @@ from sagekeel.inference.manifest.openapi import LIST_TYPE
 from sagekeel.inference.manifest.scaling import AutoScaling, AutoScalingV1alpha1
 
 NAME = "^[a-zA-Z0-9](-*[a-zA-Z0-9]){0,62}"
-NAME_IN_WORDS = {"maxLength": 63, "description": "letters, digits and hyphens, with no hyphen at either end"}
+NAME_IN_WORDS = {
+    "maxLength": 63,
+    "description": "letters, digits and hyphens, with no hyphen at either end",
+}
 _DOMAIN_LABEL = "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _S3_URI = {"description": "an S3 URI, s3://bucket/prefix"}
 
 EndpointName = Annotated[str, {"pattern": f"^$|{NAME}$"}, NAME_IN_WORDS]
-InstanceType = Annotated[str, {"pattern": r"^ml\..*", "description": "an instance type such as ml.g5.8xlarge"}]
+InstanceType = Annotated[
+    str, {"pattern": r"^ml\..*", "description": "an instance type such as ml.g5.8xlarge"}
+]
 RoutingAlgorithm = Literal["least_outstanding_requests", "round_robin"]
 RoutingStrategy = Literal["prefixaware", "kvaware", "session", "roundrobin"]
 
 
 class LoadBalancer(TypedDict, total=False):
-    healthCheckPath: Annotated[str, {"default": "/ping", "pattern": "^/.*", "description": "a path that starts with /"}]
+    healthCheckPath: Annotated[
+        str, {"default": "/ping", "pattern": "^/.*", "description": "a path that starts with /"}
+    ]
     routingAlgorithm: Annotated[RoutingAlgorithm, {"default": "least_outstanding_requests"}]
 
 
@@ -33,7 +40,9 @@ class Metrics(TypedDict, total=False):
 
 
 class Certificate(TypedDict):
-    acmArn: Annotated[str, {"pattern": "^arn:aws:acm:[a-z0-9-]+:[0-9]{12}:certificate/[a-fA-F0-9-]+$"}]
+    acmArn: Annotated[
+        str, {"pattern": "^arn:aws:acm:[a-z0-9-]+:[0-9]{12}:certificate/[a-fA-F0-9-]+$"}
+    ]
     domainName: Annotated[
         str,
         {"maxLength": 253, "pattern": rf"^{_DOMAIN_LABEL}(\.{_DOMAIN_LABEL})*$"},
@@ -60,7 +69,9 @@ class IntelligentRouting(TypedDict, total=False):
 
 
 class L2Cache(TypedDict, total=False):
-    l2CacheBackend: Annotated[str, {"pattern": "(?i)redis|tieredstorage", "description": "redis or tieredstorage"}]
+    l2CacheBackend: Annotated[
+        str, {"pattern": "(?i)redis|tieredstorage", "description": "redis or tieredstorage"}
+    ]
     l2CacheLocalUrl: str
 
 

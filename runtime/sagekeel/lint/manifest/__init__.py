@@ -14,7 +14,9 @@ def is_ours(data: object) -> bool:
     return kind_of(data) is not None
 
 
-def check_manifest(data: Mapping[str, Any], crd: Sequence[dict[str, Any]] | None = None) -> Iterator[Problem]:
+def check_manifest(
+    data: Mapping[str, Any], crd: Sequence[dict[str, Any]] | None = None
+) -> Iterator[Problem]:
     """Every problem of one manifest. A kind that `crd` defines is held to that definition, strictly."""
     # The models are built on import, which a run over pipelines alone should not pay for.
     from sagekeel.lint.manifest.deployment import deployment_problems

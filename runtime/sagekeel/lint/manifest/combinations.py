@@ -6,11 +6,12 @@ from decimal import Decimal
 from typing import Any
 
 from sagekeel.inference.crd import spec_schemas
-from sagekeel.inference.kinds import ENDPOINT_CONFIG, items_at, value_at
+from sagekeel.inference.kinds import ENDPOINT_CONFIG
 from sagekeel.lint.findings import dotted
 from sagekeel.lint.manifest.schema import BAD_VALUE, is_number
+from sagekeel.nested import items_at, value_at
 from sagekeel.problems import Code, Path, Problem, shown
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 
 NEEDS = Code("SK430", "error")
 CONTRADICTS = Code("SK431", "error")
@@ -18,7 +19,12 @@ NO_EFFECT = Code("SK432", "warning")
 NO_NODES_CHOSEN = Code("SK433", "warning")
 PORT_TAKEN = Code("SK434", "warning")
 
-_SECTIONS = {"s3": "s3Storage", "fsx": "fsxStorage", "huggingface": "huggingFaceModel", "kubernetesVolume": None}
+_SECTIONS = {
+    "s3": "s3Storage",
+    "fsx": "fsxStorage",
+    "huggingface": "huggingFaceModel",
+    "kubernetesVolume": None,
+}
 _SCALERS: tuple[Path, ...] = (
     ("spec", "autoScalingSpec"),
     ("spec", "intelligentRoutingSpec", "autoScalingSpec"),
@@ -27,19 +33,24 @@ _SCALERS: tuple[Path, ...] = (
 )
 _RESOURCE = re.compile(r"(cpu|memory|ephemeral-storage)$|hugepages-|.*/")
 _AWS_SIDECAR_PORTS = (8081, 9113)
-_MULTIPLES = {unit: Decimal(1000) ** power for power, unit in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)} | {
-    f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", start=1)
-}
+_MULTIPLES = {
+    unit: Decimal(1000) ** power
+    for power, unit in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)
+} | {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", start=1)}
 
 
 def combination_problems(manifest: Mapping[str, Any], kind: str) -> Iterator[Problem]:
     if not isinstance(spec := manifest.get("spec"), Mapping):
         return
     if is_number(replicas := spec.get("replicas")) and spec["replicas"] < 0:
-        yield BAD_VALUE.at(("spec", "replicas"), f"spec.replicas is {shown(replicas)}; it must be 0 or more.")
+        yield BAD_VALUE.at(
+            ("spec", "replicas"), f"spec.replicas is {shown(replicas)}; it must be 0 or more."
+        )
     for path in _SCALERS:
         yield from _scaling_problems(value_at(manifest, *path), path)
-    yield from _needs(manifest, ("spec", "dnsConfig"), ("spec", "tlsConfig", "customCertificateConfig"))
+    yield from _needs(
+        manifest, ("spec", "dnsConfig"), ("spec", "tlsConfig", "customCertificateConfig")
+    )
     cache = ("spec", "kvCacheSpec", "l2CacheSpec")
     yield from _needs(manifest, cache, (*cache, "l2CacheBackend"))
     if kind == ENDPOINT_CONFIG:
@@ -57,29 +68,44 @@ def resource_problems(manifest: Mapping[str, Any], path: Path) -> Iterator[Probl
     for name, request in requests.items() if isinstance(requests, Mapping) else ():
         limit = value_at(manifest, *path, "limits", name)
         asked, allowed, place = _amount(request), _amount(limit), (*path, "requests", name)
-        if asked is None or (allowed is None and limit is not None) or is_unknown(value_at(manifest, *path, "limits")):
+        if (
+            asked is None
+            or (allowed is None and limit is not None)
+            or is_unresolved(value_at(manifest, *path, "limits"))
+        ):
             continue
         subject = f"{dotted(place)} is {shown(request)}"
         if _is_device(str(name)) and asked != allowed:
-            yield CONTRADICTS.at(place, f"{subject}; a device's request needs an equal limit. Set it under limits too.")
+            yield CONTRADICTS.at(
+                place,
+                f"{subject}; a device's request needs an equal limit. Set it under limits too.",
+            )
         elif allowed is not None and asked > allowed:
-            yield CONTRADICTS.at(place, f"{subject}, which is above its limit of {shown(limit)}. Raise the limit.")
+            yield CONTRADICTS.at(
+                place, f"{subject}, which is above its limit of {shown(limit)}. Raise the limit."
+            )
 
 
 def lacks_volume(pod: object, name: object) -> bool:
     """Whether none of `pod`'s volumes is called `name`, or may be at deploy time."""
     volumes = [value_at(volume, "name") for _, volume in items_at(pod, "volumes")]
-    return isinstance(name, str) and name not in volumes and not any(map(is_unknown, [name, *volumes]))
+    return (
+        isinstance(name, str)
+        and name not in volumes
+        and not any(map(is_unresolved, [name, *volumes]))
+    )
 
 
 def _amount_problems(amounts: object, path: Path) -> Iterator[Problem]:
     for name, quantity in amounts.items() if isinstance(amounts, Mapping) else ():
         place, amount = (*path, name), _amount(quantity)
-        if not (_RESOURCE.match(str(name)) or is_unknown(name)):
+        if not (_RESOURCE.match(str(name)) or is_unresolved(name)):
             message = "is no resource. There are cpu, memory, ephemeral-storage, and devices such as nvidia.com/gpu."
             yield BAD_VALUE.at(place, f"{dotted(place)} {message}")
         elif _is_device(str(name)) and amount and amount != amount.to_integral_value():
-            yield BAD_VALUE.at(place, f"{dotted(place)} is {shown(quantity)}; Kubernetes gives only whole devices.")
+            yield BAD_VALUE.at(
+                place, f"{dotted(place)} is {shown(quantity)}; Kubernetes gives only whole devices."
+            )
 
 
 def _is_device(resource: str) -> bool:
@@ -92,8 +118,14 @@ def _amount(quantity: object) -> Decimal | None:
 
 
 def _needs(manifest: Mapping[str, Any], given: Path, needed: Path) -> Iterator[Problem]:
-    hidden = any(is_unknown(value_at(manifest, *needed[:length])) for length in range(len(needed)))
-    if value_at(manifest, *given) is not None and value_at(manifest, *needed) is None and not hidden:
+    hidden = any(
+        is_unresolved(value_at(manifest, *needed[:length])) for length in range(len(needed))
+    )
+    if (
+        value_at(manifest, *given) is not None
+        and value_at(manifest, *needed) is None
+        and not hidden
+    ):
         yield NEEDS.at(given, f"{dotted(given)} needs {dotted(needed)}, which is missing.")
 
 
@@ -122,13 +154,21 @@ def _source_problems(spec: Mapping[str, Any]) -> Iterator[Problem]:
     for section in filter(None, _SECTIONS.values()):
         given = value_at(source, section) is not None
         if section == _SECTIONS[kind] and not given:
-            yield NEEDS.at((*path, "modelSourceType"), f"modelSourceType is {kind}, so {dotted(path)} needs {section}.")
+            yield NEEDS.at(
+                (*path, "modelSourceType"),
+                f"modelSourceType is {kind}, so {dotted(path)} needs {section}.",
+            )
         elif section != _SECTIONS[kind] and given:
-            yield NO_EFFECT.at((*path, section), f"{section} has no effect, since modelSourceType is {kind}.")
-    if isinstance(bucket := value_at(source, "s3Storage", "bucketName"), str) and bucket.startswith("s3://"):
+            yield NO_EFFECT.at(
+                (*path, section), f"{section} has no effect, since modelSourceType is {kind}."
+            )
+    if isinstance(bucket := value_at(source, "s3Storage", "bucketName"), str) and bucket.startswith(
+        "s3://"
+    ):
         place = (*path, "s3Storage", "bucketName")
         yield BAD_VALUE.at(
-            place, f"bucketName is {shown(bucket)}. Give the bare name, and the folder as modelLocation."
+            place,
+            f"bucketName is {shown(bucket)}. Give the bare name, and the folder as modelLocation.",
         )
     if kind == "kubernetesVolume":
         mount = value_at(spec, "worker", "modelVolumeMount", "name")
@@ -142,13 +182,20 @@ def _source_problems(spec: Mapping[str, Any]) -> Iterator[Problem]:
 def _placement_problems(spec: Mapping[str, Any]) -> Iterator[Problem]:
     given = [key for key in ("instanceType", "instanceTypes", "nodeAffinity") if spec.get(key)]
     if len(given) > 1:
-        yield CONTRADICTS.at(("spec", given[1]), f"{' and '.join(given)} exclude each other. Keep one.")
+        yield CONTRADICTS.at(
+            ("spec", given[1]), f"{' and '.join(given)} exclude each other. Keep one."
+        )
     elif not given:
-        yield NO_NODES_CHOSEN.at(("spec",), "No nodes are chosen. Set instanceType, instanceTypes or nodeAffinity.")
+        yield NO_NODES_CHOSEN.at(
+            ("spec",), "No nodes are chosen. Set instanceType, instanceTypes or nodeAffinity."
+        )
 
 
 def _port_problems(manifest: Mapping[str, Any]) -> Iterator[Problem]:
     path = ("spec", "worker", "modelInvocationPort", "containerPort")
     port = value_at(manifest, *path)
     if port in _AWS_SIDECAR_PORTS and value_at(manifest, "spec", "metrics", "enabled") is not False:
-        yield PORT_TAKEN.at(path, f"{dotted(path)} is {port}, where AWS's sidecar listens. Move the model to another.")
+        yield PORT_TAKEN.at(
+            path,
+            f"{dotted(path)} is {port}, where AWS's sidecar listens. Move the model to another.",
+        )

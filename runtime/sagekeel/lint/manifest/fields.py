@@ -46,7 +46,13 @@ class Fields:
 
     @cached_property
     def _root(self) -> Schema:
-        properties = {"apiVersion": {}, "kind": {}, "metadata": _metadata(), "spec": self.spec, "status": {}}
+        properties = {
+            "apiVersion": {},
+            "kind": {},
+            "metadata": _metadata(),
+            "spec": self.spec,
+            "status": {},
+        }
         return {"type": "object", "properties": properties, "required": ["metadata", "spec"]}
 
     @cached_property
@@ -68,25 +74,41 @@ class Fields:
             if sibling and (home is None or name != known):
                 return MISSPELT.at(path, f"{subject} is not a field. Did you mean {sibling}?")
             if home is not None:
-                place = f"directly under {dotted(home).replace('[0]', '[]')}" if home else "at the top level"
-                return MISPLACED.at(path, f"{subject} is in the wrong place: {known} belongs {place}.")
+                place = (
+                    f"directly under {dotted(home).replace('[0]', '[]')}"
+                    if home
+                    else "at the top level"
+                )
+                return MISPLACED.at(
+                    path, f"{subject} is in the wrong place: {known} belongs {place}."
+                )
         if authority := self.closed_by if path[0] == "spec" else "Kubernetes":
-            return NOT_IN_SCHEMA.at(path, f"{subject} is not a field that {authority} knows. Remove it.")
+            return NOT_IN_SCHEMA.at(
+                path, f"{subject} is not a field that {authority} knows. Remove it."
+            )
         advice = "A newer one has it" if name in _NEWER else "Remove it, unless yours is newer"
-        return UNKNOWN.at(path, f"{subject} is not a field of operator 3.2. {advice}; to be sure, lint with --crd.")
+        return UNKNOWN.at(
+            path,
+            f"{subject} is not a field of operator 3.2. {advice}; to be sure, lint with --crd.",
+        )
 
     def _home_near(self, name: str, place: Path) -> Path | None:
         """Where a field found at `place` belongs. A common name that is known only far away is a coincidence."""
         homes = [path[:-1] for path in self._homes[name]]
         home = min(homes, key=lambda home: _distance(home, place))
-        return home if _distance(home, place) <= 2 or (len(homes) == 1 and _ITEM not in home) else None
+        return (
+            home if _distance(home, place) <= 2 or (len(homes) == 1 and _ITEM not in home) else None
+        )
 
 
 def value_problems(name: str, value: object, model: object) -> Iterator[Problem]:
     """Check one option or setting against a typed model. The messages call it `name`."""
 
     def stranger(path: Path, parent: Schema) -> Problem:
-        return MISSPELT.at(path, f"{dotted(path)} is not a field.{did_you_mean(str(path[-1]), parent['properties'])}")
+        return MISSPELT.at(
+            path,
+            f"{dotted(path)} is not a field.{did_you_mean(str(path[-1]), parent['properties'])}",
+        )
 
     return schema_problems(value, schema_of(model), (name,), stranger)
 

@@ -5,12 +5,13 @@ from functools import cache
 from typing import Any
 
 from sagekeel.inference.crd import Crd, spec_schemas, spec_schemas_in
-from sagekeel.inference.kinds import GROUP, JUMPSTART, LIMITS, value_at
+from sagekeel.inference.kinds import GROUP, JUMPSTART, LIMITS
 from sagekeel.inference.limits import limits_problems
 from sagekeel.lint.manifest.combinations import combination_problems
 from sagekeel.lint.manifest.fields import Fields
+from sagekeel.nested import value_at
 from sagekeel.problems import Code, Path, Problem, shown
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 
 WRONG_KIND = Code("SK401", "error")
 LIMITS_UNSUPPORTED = Code("SK420", "error")
@@ -22,18 +23,26 @@ JUMPSTART_HAS_NO_LIMITS = (
 )
 
 
-def operator_problems(manifest: Mapping[str, Any], kind: str, crds: Sequence[Crd]) -> Iterator[Problem]:
+def operator_problems(
+    manifest: Mapping[str, Any], kind: str, crds: Sequence[Crd]
+) -> Iterator[Problem]:
     theirs = spec_schemas_in(crds, kind)
     versions = {f"{GROUP}/{version}": version for version in theirs or spec_schemas(kind)}
     if manifest.get("kind") != kind:
-        yield WRONG_KIND.at(("kind",), f"kind is {shown(manifest.get('kind'))}. Did you mean {kind}?")
+        yield WRONG_KIND.at(
+            ("kind",), f"kind is {shown(manifest.get('kind'))}. Did you mean {kind}?"
+        )
     given = manifest.get("apiVersion")
     version = versions.get(given) if isinstance(given, str) else None
     if version is None:
-        yield WRONG_KIND.at(("apiVersion",), f"apiVersion is {shown(given)}; it must be {' or '.join(versions)}.")
+        yield WRONG_KIND.at(
+            ("apiVersion",), f"apiVersion is {shown(given)}; it must be {' or '.join(versions)}."
+        )
         version = next(iter(versions.values()))
 
-    fields = Fields(theirs[version], closed_by="the given CRD") if theirs else _our_fields(kind, version)
+    fields = (
+        Fields(theirs[version], closed_by="the given CRD") if theirs else _our_fields(kind, version)
+    )
     about_limits = list(_limit_problems(manifest, kind, version, fields))
     yield from about_limits
     # Where a limit rule has spoken, the schema would only say the same in other words.
@@ -44,14 +53,24 @@ def operator_problems(manifest: Mapping[str, Any], kind: str, crds: Sequence[Crd
 
 @cache
 def _our_fields(kind: str, version: str) -> Fields:
-    return Fields(spec_schemas(kind)[version], newest=None if version == "v1" else _our_fields(kind, "v1"))
+    return Fields(
+        spec_schemas(kind)[version], newest=None if version == "v1" else _our_fields(kind, "v1")
+    )
 
 
-def _limit_problems(manifest: Mapping[str, Any], kind: str, version: str, fields: Fields) -> Iterator[Problem]:
+def _limit_problems(
+    manifest: Mapping[str, Any], kind: str, version: str, fields: Fields
+) -> Iterator[Problem]:
     if kind == JUMPSTART:
-        places: list[Path] = [("spec", "requestLimits"), ("spec", "server", "requestLimits"), LIMITS]
+        places: list[Path] = [
+            ("spec", "requestLimits"),
+            ("spec", "server", "requestLimits"),
+            LIMITS,
+        ]
         for path in places:
-            in_schema = value_at(fields.spec, *(key for step in path[1:] for key in ("properties", step)))
+            in_schema = value_at(
+                fields.spec, *(key for step in path[1:] for key in ("properties", step))
+            )
             if value_at(manifest, *path) is not None and not in_schema:
                 yield LIMITS_UNSUPPORTED.at(path, JUMPSTART_HAS_NO_LIMITS)
         return
@@ -59,8 +78,10 @@ def _limit_problems(manifest: Mapping[str, Any], kind: str, version: str, fields
     if limits is None:
         return
     if version == "v1alpha1":
-        yield LIMITS_UNSUPPORTED.at(LIMITS, "v1alpha1 has no requestLimits. End apiVersion with /v1.")
-    if not is_unknown(limits):
+        yield LIMITS_UNSUPPORTED.at(
+            LIMITS, "v1alpha1 has no requestLimits. End apiVersion with /v1."
+        )
+    if not is_unresolved(limits):
         yield from (problem.under(LIMITS) for problem in limits_problems(limits))
     if limits and value_at(manifest, "spec", "metrics", "enabled") is False:
         yield LIMITS_WITHOUT_METRICS.at(

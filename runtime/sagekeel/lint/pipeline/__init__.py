@@ -18,7 +18,9 @@ def check_pipeline(definition: Mapping[str, Any]) -> Iterator[Problem]:
     targets, defaults = Targets.of(definition, steps), parameter_defaults(definition)
     yield from definition_problems(definition, len(steps))
     yield from parameter_problems(definition)
-    yield from expression_problems({"PipelineExperimentConfig": definition.get("PipelineExperimentConfig")}, targets)
+    yield from expression_problems(
+        {"PipelineExperimentConfig": definition.get("PipelineExperimentConfig")}, targets
+    )
     for path, step in steps:
         subject = step["Name"][:64] if isinstance(step.get("Name"), str) else None
         for problem in (

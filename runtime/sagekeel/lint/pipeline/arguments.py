@@ -10,7 +10,7 @@ from sagekeel.pipeline.parameters import is_kind
 from sagekeel.pipeline.shapes import Shape, request_shape
 from sagekeel.pipeline.step_types import step_type
 from sagekeel.problems import Code, Path, Problem, did_you_mean, shown
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 
 UNKNOWN_ARGUMENT = Code("SK220", "error")
 MISSING_ARGUMENT = Code("SK221", "error")
@@ -32,7 +32,9 @@ def argument_problems(
     resource, arguments = step_type(str(step.get("Type"))).resource, step.get("Arguments")
     if resource and isinstance(arguments, dict):
         check = _Check(parameters, defaults)
-        check.structure(arguments, request_shape(resource.create), ("Arguments",), optional=(resource.name_key,))
+        check.structure(
+            arguments, request_shape(resource.create), ("Arguments",), optional=(resource.name_key,)
+        )
         yield from check.problems
 
 
@@ -46,7 +48,11 @@ def value_problems(value: object, shape: Shape, name: str) -> list[Problem]:
 def parameter_kind(value: object, parameters: Mapping[str, str]) -> str | None:
     """The type of the parameter that `value` stands for, if it stands for one."""
     target = value.get("Get") if is_expression(value) else None
-    return (parameters.get(target.removeprefix("Parameters.")) or None) if isinstance(target, str) else None
+    return (
+        (parameters.get(target.removeprefix("Parameters.")) or None)
+        if isinstance(target, str)
+        else None
+    )
 
 
 class _Check:
@@ -67,17 +73,19 @@ class _Check:
         if is_expression(value):
             self.expression(value, shape, path)
         elif container is None:
-            if not is_unknown(value) and (verdict := _scalar_verdict(value, shape)):
+            if not is_unresolved(value) and (verdict := _scalar_verdict(value, shape)):
                 self.report(verdict[0], path, f"is {shown(value)}{verdict[1]}")
         elif not isinstance(value, container):
-            if not is_unknown(value):
+            if not is_unresolved(value):
                 self.report(WRONG_TYPE, path, f"is {shown(value)}; it must be {_noun(shape)}.")
         elif shape.type_name == "structure":
             self.structure(value, shape, path)
         else:
             self.collection(value, shape, path)
 
-    def structure(self, value: Mapping[str, Any], shape: Shape, path: Path, optional: Collection[str] = ()) -> None:
+    def structure(
+        self, value: Mapping[str, Any], shape: Shape, path: Path, optional: Collection[str] = ()
+    ) -> None:
         members = shape.members
         for key, member in value.items():
             if key not in members:
@@ -91,10 +99,10 @@ class _Check:
 
     def collection(self, value: Any, shape: Shape, path: Path) -> None:
         is_map = isinstance(value, dict)
-        if (span := _outside(len(value), shape)) and (is_map or not any(map(is_unknown, value))):
+        if (span := _outside(len(value), shape)) and (is_map or not any(map(is_unresolved, value))):
             self.report(BAD_VALUE, path, f"has {len(value)} entries; SageMaker allows {span}.")
         for key, member in value.items() if is_map else enumerate(value):
-            if is_map and not is_unknown(key) and (verdict := _scalar_verdict(key, shape.key)):
+            if is_map and not is_unresolved(key) and (verdict := _scalar_verdict(key, shape.key)):
                 self.report(verdict[0], path, f"has the key {shown(key)}{verdict[1]}")
             self.value(member, shape.member, (*path, key))
 
@@ -103,18 +111,34 @@ class _Check:
         if shape.type_name in _CONTAINERS:
             # A step's property can be a whole list or object; nothing else can.
             if not str(value.get("Get")).startswith("Steps."):
-                self.report(WRONG_TYPE, path, f"must be {_noun(shape)}; an expression stands for one value inside it.")
+                self.report(
+                    WRONG_TYPE,
+                    path,
+                    f"must be {_noun(shape)}; an expression stands for one value inside it.",
+                )
         elif given is None:
             return
         elif given == shape.kind or (given, shape.kind) == ("Integer", "Float"):
-            default = self.defaults.get(str(value.get("Get")))  # An empty one is how people say "must be given".
-            verdict = default not in (None, "") and not is_unknown(default) and _scalar_verdict(default, shape)
+            default = self.defaults.get(
+                str(value.get("Get"))
+            )  # An empty one is how people say "must be given".
+            verdict = (
+                default not in (None, "")
+                and not is_unresolved(default)
+                and _scalar_verdict(default, shape)
+            )
             if verdict and verdict[0] == BAD_VALUE:
                 self.report(BAD_DEFAULT, path, f"is by default {shown(default)}{verdict[1]}")
         elif shape.kind == "String":
-            self.report(NOT_TEXT, path, f"takes text, but is a parameter of type {given}. Wrap it in Std:Join.")
+            self.report(
+                NOT_TEXT,
+                path,
+                f"takes text, but is a parameter of type {given}. Wrap it in Std:Join.",
+            )
         else:
-            self.report(WRONG_TYPE, path, f"must be {_noun(shape)}, but is an expression of type {given}.")
+            self.report(
+                WRONG_TYPE, path, f"must be {_noun(shape)}, but is an expression of type {given}."
+            )
 
 
 def _scalar_verdict(value: Any, shape: Shape) -> tuple[Code, str] | None:
@@ -135,10 +159,16 @@ def _text_verdict(text: str, shape: Shape) -> tuple[Code, str] | None:
         if text in shape.enum:
             return None
         if "InstanceType" in shape.name and _INSTANCE_TYPE.fullmatch(text):
-            return NEWER_VALUE, f", which this boto3 does not list for such a job.{did_you_mean(text, shape.enum)}"
+            return (
+                NEWER_VALUE,
+                f", which this boto3 does not list for such a job.{did_you_mean(text, shape.enum)}",
+            )
         meant = f"ml.{text}" if f"ml.{text}" in shape.enum else text
         choices = f" It allows {', '.join(shape.enum)}." if len(shape.enum) < 10 else ""
-        return BAD_VALUE, f", which SageMaker does not allow.{did_you_mean(meant, shape.enum) or choices}"
+        return (
+            BAD_VALUE,
+            f", which SageMaker does not allow.{did_you_mean(meant, shape.enum) or choices}",
+        )
     if span := _outside(len(text), shape):
         return BAD_VALUE, f", {len(text)} characters long; SageMaker allows {span}."
     if shape.pattern and not _matches(shape.pattern, text):
@@ -149,7 +179,9 @@ def _text_verdict(text: str, shape: Shape) -> tuple[Code, str] | None:
 def _matches(pattern: str, text: str) -> bool:
     import regex  # AWS's patterns use \p{…}, which re lacks.
 
-    pattern = pattern.replace(r"\uD800\uDC00-\uDBFF\uDFFF", r"\U00010000-\U0010FFFF")  # Java's surrogate pairs.
+    pattern = pattern.replace(
+        r"\uD800\uDC00-\uDBFF\uDFFF", r"\U00010000-\U0010FFFF"
+    )  # Java's surrogate pairs.
     try:
         return regex.fullmatch(pattern, text, timeout=0.5) is not None
     except TimeoutError:
@@ -161,9 +193,16 @@ def _outside(size: float, shape: Shape) -> str | None:
     low, high = shape.min, shape.max
     if (low is None or size >= low) and (high is None or size <= high):
         return None
-    return f"{low} or more" if high is None else f"at most {high}" if not low else f"{low} to {high}"
+    return (
+        f"{low} or more" if high is None else f"at most {high}" if not low else f"{low} to {high}"
+    )
 
 
 def _noun(shape: Shape) -> str:
-    nouns = {"String": "text", "Integer": "a whole number", "Float": "a number", "Boolean": "true or false"}
+    nouns = {
+        "String": "text",
+        "Integer": "a whole number",
+        "Float": "a number",
+        "Boolean": "true or false",
+    }
     return nouns.get(shape.kind, "a list" if shape.type_name == "list" else "an object")

@@ -13,12 +13,16 @@ CYCLE = Code("SK250", "error")
 AFTER_FAIL = Code("SK251", "warning")
 
 
-def graph_problems(definition: Mapping[str, Any], steps: Sequence[tuple[Path, dict[str, Any]]]) -> Iterator[Problem]:
+def graph_problems(
+    definition: Mapping[str, Any], steps: Sequence[tuple[Path, dict[str, Any]]]
+) -> Iterator[Problem]:
     named: dict[str, tuple[Path, dict[str, Any]]] = {}
     for path, step in steps:
         if isinstance(name := step.get("Name"), str):
             if name in named:
-                yield DUPLICATE_NAME.at((*path, "Name"), f"Two steps are called {shown(name)}; rename one.")
+                yield DUPLICATE_NAME.at(
+                    (*path, "Name"), f"Two steps are called {shown(name)}; rename one."
+                )
             named.setdefault(name, (path, step))
 
     needs = {name: sorted(needs_of(definition, path, step)) for name, (path, step) in named.items()}
@@ -29,10 +33,14 @@ def graph_problems(definition: Mapping[str, Any], steps: Sequence[tuple[Path, di
                 yield UNKNOWN_REFERENCE.at((*path, "DependsOn", index), f"{name}: {complaint}")
         for other in needs[name]:
             if other in named and named[other][1].get("Type") == "Fail":
-                yield AFTER_FAIL.at(path, f"{name}: It waits for the Fail step {other}, so it can never run.")
+                yield AFTER_FAIL.at(
+                    path, f"{name}: It waits for the Fail step {other}, so it can never run."
+                )
     try:
         TopologicalSorter(needs).prepare()
     except CycleError as error:
         cycle = error.args[1][::-1]
         chain = " waits for ".join(cycle if len(cycle) < 12 else [*cycle[:5], "...", *cycle[-5:]])
-        yield CYCLE.at(named[cycle[0]][0], f"These steps can never start: {chain}. Remove one dependency.")
+        yield CYCLE.at(
+            named[cycle[0]][0], f"These steps can never start: {chain}. Remove one dependency."
+        )

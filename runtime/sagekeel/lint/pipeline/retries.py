@@ -10,7 +10,7 @@ from sagekeel.pipeline.step_types import StepType, step_type
 from sagekeel.problems import Code, Problem, shown
 from sagekeel.retry.policy import MALFORMED, ExceptionType, RetryPolicy, policy_problems
 from sagekeel.retry.schedule import endless_reason, never_expires, schedule
-from sagekeel.unknown import is_unknown
+from sagekeel.tokens import is_unresolved
 
 UNSUPPORTED = Code("SK106", "error")
 DISPUTED = Code("SK107", "warning")
@@ -46,28 +46,40 @@ def _list_problems(kind: StepType, policies: object) -> Iterator[Problem]:
         yield UNSUPPORTED.at((), f"SageMaker takes no retry policies on a {kind.name} step. {fix}")
         return
     if not isinstance(policies, list):
-        yield MALFORMED.at((), f"RetryPolicies is {shown(policies)}; it must be a list of policies.")
+        yield MALFORMED.at(
+            (), f"RetryPolicies is {shown(policies)}; it must be a list of policies."
+        )
         return
     if kind.retries == "disputed":
-        yield DISPUTED.at((), f"AWS's sources do not agree that a {kind.name} step takes retry policies; try it once.")
+        yield DISPUTED.at(
+            (),
+            f"AWS's sources do not agree that a {kind.name} step takes retry policies; try it once.",
+        )
     covered: set[ExceptionType] = set()
     for index, data in enumerate(policies):
         problems = list(policy_problems(data))
         if not any(problem.is_error for problem in problems):
             policy = RetryPolicy.from_json(data)
             problems.extend(_coverage_problems(kind, policy, covered))
-            if not any(map(is_unknown, [*data.values(), *policy.exception_types])):
+            if not any(map(is_unresolved, [*data.values(), *policy.exception_types])):
                 problems.extend(_timing_problems(policy))
             covered.update(policy.exception_types)
         yield from (problem.under((index,)) for problem in problems)
 
 
-def _coverage_problems(kind: StepType, policy: RetryPolicy, covered: set[ExceptionType]) -> Iterator[Problem]:
+def _coverage_problems(
+    kind: StepType, policy: RetryPolicy, covered: set[ExceptionType]
+) -> Iterator[Problem]:
     for error in policy.exception_types:
         if error in covered:
-            yield SHADOWED.at(("ExceptionType",), f"An earlier policy names {error} too, and wins. Name it only once.")
-        elif error not in kind.exception_types and not is_unknown(error):
-            yield NEVER_RAISED.at(("ExceptionType",), f"A {kind.name} step never retries {error}. Leave it out.")
+            yield SHADOWED.at(
+                ("ExceptionType",),
+                f"An earlier policy names {error} too, and wins. Name it only once.",
+            )
+        elif error not in kind.exception_types and not is_unresolved(error):
+            yield NEVER_RAISED.at(
+                ("ExceptionType",), f"A {kind.name} step never retries {error}. Leave it out."
+            )
 
 
 def _timing_problems(policy: RetryPolicy) -> Iterator[Problem]:
@@ -82,4 +94,7 @@ def _timing_problems(policy: RetryPolicy) -> Iterator[Problem]:
         message = f"The retries of {slow[0]} are over after {span}, sooner than capacity or quota comes back."
         yield TOO_BRIEF.at((), f"{message} Raise IntervalSeconds, or use ExpireAfterMin.")
     elif plan.last_start > _MONTH:
-        yield TOO_LONG.at((), f"The last retry comes {span} after the first failure. Lower MaxAttempts or BackoffRate.")
+        yield TOO_LONG.at(
+            (),
+            f"The last retry comes {span} after the first failure. Lower MaxAttempts or BackoffRate.",
+        )
