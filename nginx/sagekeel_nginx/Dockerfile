@@ -6,7 +6,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && find / -xdev -type f -perm /6000 -exec chmod a-s {} +
 
-COPY entrypoint.sh healthcheck.sh configure.conf nginx.conf /opt/sagekeel/
+COPY entrypoint.sh healthcheck.sh pre-stop.sh configure.conf nginx.conf settings.toml /opt/sagekeel/
 COPY lua /opt/sagekeel/lua
 RUN chmod -R u=rwX,go=rX /opt/sagekeel
 

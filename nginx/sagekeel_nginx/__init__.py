@@ -1,66 +1,41 @@
 """The sidecar: nginx with Lua. This folder is also the build context of its image."""
 
-import subprocess
 from pathlib import Path
-from typing import NamedTuple
+lazy import subprocess
+
+from sagekeel_nginx.settings import SETTINGS as SETTINGS
+from sagekeel_nginx.settings import Setting as Setting
 
 CONTEXT = Path(__file__).parent
 """The image's build context. The Dockerfile's base image is the build argument BASE."""
 
 ENTRYPOINT = CONTEXT / "entrypoint.sh"
-"""Runs the sidecar in the foreground, with the SAGEKEEL_* variables of its environment as settings."""
+"""Runs the sidecar in the foreground. Its settings are the SAGEKEEL_* variables."""
+
+PRE_STOP = CONTEXT / "pre-stop.sh"
+"""Tells each sidecar that was started with the same TMPDIR that it will soon be stopped."""
 
 UID = 10001
 """The image's user and group."""
 
 PORT = 8081
 ADMIN_PORT = 9113
-"""Serves /metrics, /ready and /live."""
+"""Serves /metrics, /ready and /live, and the claims of peers."""
+
+IMAGE_VARIABLES = {"SAGEKEEL_LISTEN": f":{PORT}", "SAGEKEEL_ADMIN_LISTEN": f":{ADMIN_PORT}"}
+"""Where the image's defaults differ from the table's."""
 
 WRITABLE_FOLDER = "/tmp"
-"""The one folder that the image writes to. Large uploads wait there, up to the setting --upload-space."""
+"""The one folder that the image writes to. Large uploads wait there, up to --upload-space."""
 
 
-class Setting(NamedTuple):
-    """One setting. `default` holds natively; the image listens on every address."""
+def pre_stop_command(seconds: float) -> list[str]:
+    """The container's preStop hook: close connections after each answer, and wait `seconds`.
 
-    flag: str
-    variable: str
-    default: str
-    help: str
-
-
-def _setting(name: str, default: str, summary: str) -> Setting:
-    return Setting(f"--{name}", f"SAGEKEEL_{name.upper().replace('-', '_')}", default, summary)
-
-
-SETTINGS = (
-    _setting("listen", f"127.0.0.1:{PORT}", "HOST:PORT for callers; :PORT is every address"),
-    _setting("admin-listen", f"127.0.0.1:{ADMIN_PORT}", "HOST:PORT for /metrics, /ready and /live"),
-    _setting("upstream", "127.0.0.1:8080", "HOST:PORT of the model"),
-    _setting(
-        "max-concurrent-requests", "0", "the most requests at the model at once; 0 is no limit"
-    ),
-    _setting("max-queue-size", "0", "how many more may wait for a slot"),
-    _setting("overflow-status-code", "429", "the status of a refusal, 400 to 599"),
-    _setting("queue-timeout", "60", "seconds that a request may wait for a slot"),
-    _setting(
-        "model-timeout", "3600", "seconds that the model may be silent before the caller gets a 504"
-    ),
-    _setting("max-body-size", "100m", "larger request bodies get a 413; bytes, or k, m or g"),
-    _setting("upload-space", "1g", "the space that all request bodies together may take"),
-    _setting(
-        "health-path",
-        "/ping",
-        "GET and HEAD of exactly this path skip the limit, and /ready asks it",
-    ),
-    Setting(
-        "--no-shed-late",
-        "SAGEKEEL_SHED_LATE",
-        "true",
-        "always serve in order, even while callers are giving up",
-    ),
-)
+    An image that is too old to have the script still waits.
+    """
+    script = f'/bin/sh /opt/sagekeel/{PRE_STOP.name}; exec sleep "$0"'
+    return ["/bin/sh", "-c", script, str(seconds)]
 
 
 def native_nginx_problem() -> str | None:
@@ -68,4 +43,6 @@ def native_nginx_problem() -> str | None:
     check = subprocess.run(
         ["/bin/sh", ENTRYPOINT, "--check-nginx"], capture_output=True, text=True, check=False
     )
-    return check.stderr.strip().removeprefix("sagekeel: ") if check.returncode else None
+    if check.returncode == 0:
+        return None
+    return check.stderr.strip().removeprefix("sagekeel: ")

@@ -49,15 +49,6 @@ def test_lua_and_request_limits_allow_the_same_values(lua, name, value):
     assert read.partition(";")[0] == expected
 
 
-def test_lua_and_python_list_the_same_settings_and_defaults(lua):
-    listed = lua(
-        'for _, s in ipairs(require("sagekeel.settings").all) do print(s.flag, s.variable, s.default) end'
-    )
-    assert [tuple(line.split("\t")) for line in listed.splitlines()] == [
-        setting[:3] for setting in SETTINGS
-    ]
-
-
 def test_the_defaults_are_those_that_aws_documents():
     aws = {**asdict(RequestLimits()), "queue_timeout": QUEUE_WAIT_SECONDS}
     defaults = {setting.variable: setting.default for setting in SETTINGS}

@@ -160,7 +160,7 @@ def test_what_cannot_work_stops_it_with_one_line_that_names_the_cause(
         own = f"127.0.0.1:{port}"
         causes = {
             "--max-queue-size": (["--max-queue-size", "-1"], {}),
-            "(--listen)": (["--listen", f"127.0.0.1:{scripted_model.port}"], {}),
+            "(--listen)": (["--listen", f"127.0.0.1:{scripted_model.port}", "--upstream", own], {}),
             "(--admin-listen)": (["--listen", own, "--admin-listen", own], {}),
             "own address": (["--listen", own, "--upstream", own], {}),
             "Did you mean SAGEKEEL_MAX_QUEUE_SIZE?": ([], {"SAGEKEEL_MAX_QUEUE": "5"}),

@@ -9,7 +9,7 @@ from sagekeel.tokens import token_for
     ("settings", "code", "words"),
     [
         ({"MAX_CONCURRENT_REQUESTS": "ten"}, "SK302", 'SAGEKEEL_MAX_CONCURRENT_REQUESTS is "ten"'),
-        ({"MAX_CONCURRENT_REQUESTS": "1.5"}, "SK302", "whole numbers"),
+        ({"MAX_CONCURRENT_REQUESTS": "1.5"}, "SK302", "a whole number"),
         ({"OVERFLOW_STATUS_CODE": "200"}, "SK302", "400 to 599"),
         ({"OVERFLOW_STATUS_CODE": ""}, "SK302", "400 to 599"),
         ({"MAX_CONCURRENT_REQUESTS": "0", "MAX_QUEUE_SIZE": "5"}, "SK303", "no effect"),
@@ -18,6 +18,12 @@ from sagekeel.tokens import token_for
         ({"QUEUE_TIMEOUT": "0"}, "SK404", "0.001 to 86400"),
         ({"MAX_BODY_SIZE": "1MB"}, "SK404", "100m"),
         ({"HEALTH_PATH": "ping"}, "SK404", "/ping"),
+        ({"HEALTH_PATH": "${HEALTH}"}, "SK405", "/ping"),
+        ({"SHED_LATE": "maybe"}, "SK404", "true or false"),
+        ({"UPSTREAM": "grpc://m"}, "SK404", "gRPC"),
+        ({"UPSTREAM": "localhost:8081"}, "SK404", "own address"),
+        ({"MAX_BODY_SIZE": "2000g"}, "SK404", "1024g"),
+        ({"UPLOAD_SPACE": "1k"}, "SK404", "the largest body"),
     ],
 )
 def test_a_bad_setting_is_reported_at_its_value(deployment, settings, code, words):

@@ -1,7 +1,6 @@
-"""Checks a Deployment that holds our sidecar: the settings, by the limit rules, and the pod around them."""
+"""Checks a Deployment that holds our sidecar."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Annotated, Any
 
 from sagekeel.inference.endpoint import (
@@ -10,16 +9,15 @@ from sagekeel.inference.endpoint import (
     number_in,
     queue_timeout_in,
     settings_of,
-    variable_for,
 )
 from sagekeel.inference.kinds import POD, containers, sidecar_path, sidecar_variables
-from sagekeel.inference.limits import LIMIT_RANGES, limits_problems
 from sagekeel.inference.manifest.kubernetes import Deployment, Pod
 from sagekeel.inference.manifest.openapi import schema_of
 from sagekeel.lint.findings import dotted
 from sagekeel.lint.manifest.combinations import NEEDS, lacks_volume, resource_problems
-from sagekeel.lint.manifest.fields import MISSPELT, Fields, value_problems
+from sagekeel.lint.manifest.fields import MISSPELT, Fields
 from sagekeel.lint.manifest.schema import is_number
+from sagekeel.lint.manifest.sidecar_settings import settings_problems
 from sagekeel.nested import items_at, value_at
 from sagekeel.problems import Code, Problem, closest, shown
 from sagekeel.tokens import is_unresolved
@@ -37,14 +35,6 @@ HealthPath = Annotated[
     str,
     {"pattern": "^/[A-Za-z0-9/._~%:@+=,-]*$", "description": "a path such as /ping, with no query"},
 ]
-_SETTINGS = {
-    QUEUE_TIMEOUT: Seconds,
-    "SAGEKEEL_MODEL_TIMEOUT": Seconds,
-    "SAGEKEEL_MAX_BODY_SIZE": Size,
-    "SAGEKEEL_UPLOAD_SPACE": Size,
-    "SAGEKEEL_HEALTH_PATH": HealthPath,
-}
-_CHECKED = (*map(variable_for, LIMIT_RANGES), *_SETTINGS)
 _FIELDS = Fields(schema_of(Deployment), closed_by="Kubernetes")
 _DEFAULT_GRACE_SECONDS = 30
 
@@ -53,21 +43,9 @@ def deployment_problems(manifest: Mapping[str, Any]) -> Iterator[Problem]:
     yield from _FIELDS.problems(manifest)
     yield from _pod_problems(manifest)
 
-    entries, settings = (
-        sidecar_variables(manifest, sidecar_path(manifest) or ()),
-        settings_of(manifest),
-    )
-    for name, text in settings.items():
-        if name in _SETTINGS:
-            found = value_problems(
-                name, number_in(text) if _SETTINGS[name] is Seconds else text, _SETTINGS[name]
-            )
-            yield from (replace(problem, path=(*entries[name], "value")) for problem in found)
-        elif name not in _CHECKED and (meant := closest(name, _CHECKED, cutoff=0.85)):
-            message = f"The sidecar has no setting {shown(name)}. Did you mean {meant}?"
-            yield MISSPELT.at((*entries[name], "name"), message)
-    for problem in limits_problems(limits_in(settings), variable_for):
-        yield replace(problem, path=(*entries[variable_for(str(problem.path[0]))], "value"))
+    settings = settings_of(manifest)
+    entries = sidecar_variables(manifest, sidecar_path(manifest) or ())
+    yield from settings_problems(settings, entries)
     yield from _grace_problems(manifest, settings)
 
 
