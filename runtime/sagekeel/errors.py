@@ -1,5 +1,8 @@
-"""The error that a user can mend."""
+"""The error that a user can fix."""
 
 
 class SagekeelError(Exception):
-    """A call or a file that cannot be used. The message names the cause and the fix; commands exit with 2."""
+    """A call or a file that cannot be used.
+
+    The message names the cause and the fix. Commands print it, and exit with 2.
+    """

@@ -29,7 +29,7 @@ def value_at(data: object, *path: str | int, default: Any = None, by_name: bool 
 
 
 def required_at(data: object, path: Path) -> Any:
-    """The value at `path`, where text may name a list's entry. Raises LookupError if there is none."""
+    """The value at `path`, where text may name a list's entry. Raises LookupError if missing."""
     value = value_at(data, *path, default=_MISSING, by_name=True)
     if value is _MISSING:
         raise LookupError(path)

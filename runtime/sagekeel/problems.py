@@ -1,25 +1,25 @@
-"""What a rule reports. The Python types raise it, synth annotates it, and lint prints it with a file and line."""
+"""What a rule reports. The Python types raise it, synth annotates it, and lint prints it."""
 
 import json
 from bisect import bisect
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from difflib import get_close_matches
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
+lazy from difflib import get_close_matches
 
-Path = tuple[str | int, ...]
+type Path = tuple[str | int, ...]
 """Keys and indexes that lead from a document's root to one value."""
 
 
 @dataclass(frozen=True)
 class Code:
-    """A stable name for one kind of problem. Each is declared beside its rule and listed in docs/lint-codes.md."""
+    """A stable name for one kind of problem: declared beside its rule, listed in lint-codes.md."""
 
     id: str
     severity: Literal["error", "warning"]
 
-    def at(self, path: Path, message: str) -> "Problem":
+    def at(self, path: Path, message: str) -> Problem:
         return Problem(self, path, message)
 
 
@@ -33,13 +33,10 @@ class Problem:
     def is_error(self) -> bool:
         return self.code.severity == "error"
 
-    def under(self, path: Path, subject: str | None = None) -> "Problem":
-        """The same problem as the enclosing document sees it: further down, and said of `subject`."""
-        return replace(
-            self,
-            path=path + self.path,
-            message=f"{subject}: {self.message}" if subject else self.message,
-        )
+    def under(self, path: Path, subject: str | None = None) -> Problem:
+        """The same problem as seen from the enclosing document, and said of `subject`."""
+        message = f"{subject}: {self.message}" if subject else self.message
+        return Problem(self.code, path + self.path, message)
 
 
 def raise_errors(problems: Iterable[Problem]) -> None:
@@ -55,37 +52,54 @@ def shown(value: object) -> str:
 
 
 def _described(value: object) -> str:
-    return f"a {type(value).__name__}" if type(value).__repr__ is object.__repr__ else repr(value)
+    if type(value).__repr__ is object.__repr__:
+        return f"a {type(value).__name__}"
+    return repr(value)
 
 
-def closest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
-    """The choice that `word` is probably a misspelling of, in any letter case."""
-    by_lower, forwards, backwards = _indexed(tuple(choices))
-    word = word[:200].lower()
-    candidates: Iterable[str] = by_lower
-    if (
-        len(by_lower) > 100
-    ):  # Comparing it with each is slow, so take those that start or end most like it.
-        candidates = {
-            *_around(word, forwards),
-            *(choice[::-1] for choice in _around(word[::-1], backwards)),
-        }
-    matches = get_close_matches(word, candidates, n=1, cutoff=cutoff)
-    return by_lower[matches[0]] if matches else None
+def counted(count: int, noun: str) -> str:
+    """Such as "1 step" or "1,200 steps"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-@lru_cache(maxsize=16)  # A definition with many mistakes asks about the same names each time.
-def _indexed(choices: tuple[str, ...]) -> tuple[dict[str, str], list[str], list[str]]:
-    by_lower = {choice.lower(): choice for choice in choices}
-    return by_lower, sorted(by_lower), sorted(choice[::-1] for choice in by_lower)
+class Choices:
+    """Words indexed for `closest`. Make one where many misspellings meet the same long list."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self._by_lower_case = {word.lower(): word for word in words}
+        self._sorted = sorted(self._by_lower_case)
+        self._sorted_reversed = sorted(word[::-1] for word in self._by_lower_case)
+
+    def closest(self, word: str, cutoff: float) -> str | None:
+        word = word[:200].lower()
+        matches = get_close_matches(word, self._candidates(word), n=1, cutoff=cutoff)
+        return self._by_lower_case[matches[0]] if matches else None
+
+    def _candidates(self, word: str) -> Iterable[str]:
+        if len(self._sorted) <= 100:
+            return self._sorted
+        # Comparing a word with each is slow, so take those that start or end most like it.
+        start_alike = _neighbours(word, self._sorted)
+        end_alike = [other[::-1] for other in _neighbours(word[::-1], self._sorted_reversed)]
+        return {*start_alike, *end_alike}
 
 
-def _around(word: str, ordered: list[str]) -> list[str]:
+def _neighbours(word: str, ordered: list[str]) -> list[str]:
     place = bisect(ordered, word)
     return ordered[max(place - 10, 0) : place + 10]
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
+_cached_choices = lru_cache(maxsize=16)(Choices)
+
+
+def closest(word: str, choices: Iterable[str] | Choices, cutoff: float = 0.7) -> str | None:
+    """The choice that `word` is probably a misspelling of, in any letter case."""
+    if not isinstance(choices, Choices):
+        choices = _cached_choices(tuple(choices))
+    return choices.closest(word, cutoff)
+
+
+def did_you_mean(word: str, choices: Iterable[str] | Choices) -> str:
     """A sentence to append to a message, with its leading space; empty when nothing is close."""
     match = closest(word, choices)
     return f" Did you mean {match}?" if match else ""

@@ -1,4 +1,4 @@
-"""The check that retry policies and request limits share: a number, of the right kind, within its range."""
+"""The one range check: a number, of the right kind, within its bounds."""
 
 import re
 import sys
@@ -15,28 +15,37 @@ def python_name(key: str) -> str:
 
 @dataclass(frozen=True)
 class Range:
-    low: int
-    high: int | None = None
+    low: float
+    high: float | None = None
     whole: bool = True
+    set_by: str = "SageMaker"
+    """Whose limit it is, as a message names them."""
+
+    def __str__(self) -> str:
+        if self.high is None:
+            return f"{self.low} or more"
+        return f"{self.low} to {self.high}"
 
     def complaint(self, name: str, value: object) -> str | None:
-        """Why `value` will not do for the setting `name`, or None if it will or is not known yet."""
+        """Why `value` is wrong for the setting `name`; None if it is right, or is a token."""
         if is_unresolved(value):
             return None
-        span = f"{self.low} or more" if self.high is None else f"{self.low} to {self.high}"
         if isinstance(value, bool) or not isinstance(value, int | float):
-            fix = (
-                " Take the quotes off."
-                if isinstance(value, str) and re.fullmatch(r"[0-9.]+", value)
-                else ""
+            message = (
+                f"{name} is {shown(value)}, which is not a number; {self.set_by} allows {self}."
             )
-            return f"{name} is {shown(value)}, which is not a number; SageMaker allows {span}.{fix}"
-        if not self.low <= value <= (sys.float_info.max if self.high is None else self.high):
-            return f"{name} is {shown(value)}; SageMaker allows {span}."
+            if isinstance(value, str) and re.fullmatch(r"[0-9.]+", value):
+                message += " Take the quotes off."
+            return message
+        highest = sys.float_info.max if self.high is None else self.high
+        if not self.low <= value <= highest:
+            return f"{name} is {shown(value)}; {self.set_by} allows {self}."
         if self.whole and value != int(value):
-            return f"{name} is {shown(value)}; SageMaker allows only whole numbers, {span}."
+            return f"{name} is {shown(value)}; {self.set_by} allows only whole numbers, {self}."
         return None
 
     def tidy(self, value: float) -> float:
         """A valid value as JSON should carry it: 30.0 seconds is 30."""
-        return int(value) if self.whole and not is_unresolved(value) else value
+        if self.whole and not is_unresolved(value):
+            return int(value)
+        return value

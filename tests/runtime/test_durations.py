@@ -6,7 +6,8 @@ from sagekeel.durations import format_duration, parse_duration
 
 
 @pytest.mark.parametrize(
-    ("text", "seconds"), [("90s", 90), ("45M", 2700), ("1.5h", 5400), ("1d1h", 90_000)]
+    ("text", "seconds"),
+    [("90s", 90), ("500ms", 0.5), ("45M", 2700), ("1.5h", 5400), ("1d1h", 90_000)],
 )
 def test_durations_are_read(text, seconds):
     assert parse_duration(text) == seconds
@@ -22,7 +23,7 @@ def test_other_text_is_refused(text):
 
 @given(st.integers(0, 700 * 86_400))
 def test_what_is_written_can_be_read(seconds):
-    assert parse_duration(format_duration(seconds).replace(" ", "")) == seconds
+    assert parse_duration(format_duration(seconds)) == seconds
 
 
 def test_very_long_spans_are_in_years():

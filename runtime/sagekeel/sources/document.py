@@ -29,6 +29,13 @@ class Document:
     """The deploy-time values that were given a stand-in, in words for the user."""
     address: str = ""
     """Its Terraform resource. A plan is one long line, so nothing else tells where a finding is."""
+    properties: Mapping[str, Any] = field(default_factory=dict)
+    """What stands beside a pipeline's definition, under the keys of CreatePipeline."""
+
+    @property
+    def notes(self) -> list[str]:
+        """What a rehearsal tells the user about the stand-ins."""
+        return [str(stand_in) for stand_in in self.stand_ins]
 
 
 @dataclass
