@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+lazy from botocore import xform_name
+
 
 @dataclass(frozen=True)
 class Resource:
@@ -19,6 +21,13 @@ class Resource:
     """A job runs for a while, can fail after it was created, and can be stopped."""
     name_limit: int = 63
     more_actions: tuple[str, ...] = ()
+    max_runtime_path: tuple[str, ...] = ("StoppingCondition", "MaxRuntimeInSeconds")
+    """Where its request says how long a job may run."""
+
+    @property
+    def has_room_for_prefix(self) -> bool:
+        """Whether a pipeline starts the name with "pipelines-". Short names leave that out."""
+        return self.name_limit > 32
 
     @property
     def create(self) -> str:
@@ -60,8 +69,6 @@ class Resource:
         self, client: Any, verb: Literal["create", "describe", "stop"], **request: Any
     ) -> dict[str, Any]:
         """Make one of this resource's calls on a boto3 client."""
-        from botocore import xform_name
-
         response: dict[str, Any] = getattr(client, xform_name(getattr(self, verb)))(**request)
         return response
 
@@ -96,8 +103,9 @@ TUNING_JOB = Resource(
     is_job=True,
     name_limit=32,
     more_actions=("ListTrainingJobsForHyperParameterTuningJob",),
+    max_runtime_path=("HyperParameterTuningJobConfig", "ResourceLimits", "MaxRuntimeInSeconds"),
 )
-AUTO_ML_JOB = Resource("AutoMLJob", "automl-job", is_job=True, name_limit=32)
+AUTO_ML_JOB = Resource("AutoMLJob", "automl-job", is_job=True, name_limit=32, max_runtime_path=("AutoMLJobConfig", "CompletionCriteria", "MaxAutoMLJobRuntimeInSeconds"),)
 MODEL = Resource("Model", "model")
 MODEL_PACKAGE = Resource("ModelPackage", "model-package")
 ENDPOINT_CONFIG = Resource("EndpointConfig", "endpoint-config")

@@ -4,122 +4,139 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from sagekeel.nested import required_at
+from sagekeel.nested import required_at, value_at
+from sagekeel.pipeline.declarations import Declarations
 from sagekeel.pipeline.expressions import expressions_in
+from sagekeel.pipeline.parameters import KINDS, declared_type
 from sagekeel.pipeline.paths import parse_path
-from sagekeel.pipeline.step_types import StepType, step_type
+from sagekeel.pipeline.step_type import StepType
+from sagekeel.pipeline.step_types import STEP_TYPES, type_of
 from sagekeel.problems import Path
 from sagekeel.retry.decision import AUTOMATIC, narrowed
 from sagekeel.retry.policy import RetryPolicy
 
 VERSION = "2020-12-01"
-BRANCHES = ("IfSteps", "ElseSteps")
 
-_MAX_RUNTIME_PATHS = (
-    ("StoppingCondition", "MaxRuntimeInSeconds"),
-    ("HyperParameterTuningJobConfig", "ResourceLimits", "MaxRuntimeInSeconds"),
-    ("AutoMLJobConfig", "CompletionCriteria", "MaxAutoMLJobRuntimeInSeconds"),
-)
+
+class Branch(NamedTuple):
+    condition: str
+    """The name of the Condition step that holds the branch."""
+    outcome: bool
+    """The outcome on which the branch runs."""
 
 
 @dataclass(frozen=True)
-class Step:
+class DeclaredStep:
     name: str
     type: StepType
     data: Mapping[str, Any]
     policies: tuple[RetryPolicy, ...]
-    """Those in force: the step's own, then SageMaker's automatic one, for the types that it can retry."""
+    """Its own and then SageMaker's automatic one, narrowed to the failures that it can retry."""
     needs: frozenset[str]
     """The steps that must succeed first."""
-    branch: tuple[str, bool] | None
-    """The Condition step that holds it, and the outcome on which it runs."""
+    branch: Branch | None
 
     @property
     def arguments(self) -> Mapping[str, Any]:
         return self.data.get("Arguments") or {}
 
 
-def read_steps(definition: Mapping[str, Any]) -> dict[str, Step]:
-    """The steps, by name and in the order written, of a definition in which lint found no error."""
+Step = DeclaredStep
+
+
+def read_steps(definition: Mapping[str, Any]) -> dict[str, DeclaredStep]:
+    """The steps of a definition in which lint found no error, by name and in the order written."""
     steps = {}
     for path, data in walk_steps(definition):
-        kind = step_type(data["Type"])
-        own = [RetryPolicy.from_json(policy) for policy in data.get("RetryPolicies") or []]
-        branch = (
-            (required_at(definition, path[:-3])["Name"], path[-2] == BRANCHES[0])
-            if len(path) > 2
-            else None
-        )
-        policies = narrowed([*own, AUTOMATIC], kind.exception_types)
-        steps[data["Name"]] = Step(
-            data["Name"], kind, data, policies, needs_of(definition, path, data), branch
+        kind = type_of(data)
+        own_policies = [RetryPolicy.from_json(policy) for policy in data.get("RetryPolicies") or []]
+        steps[data["Name"]] = DeclaredStep(
+            name=data["Name"],
+            type=kind,
+            data=data,
+            policies=narrowed([*own_policies, AUTOMATIC], kind.exception_types),
+            needs=needs_of(definition, path, data),
+            branch=branch_of(definition, path),
         )
     return steps
 
 
 def walk_steps(definition: object) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Every step and its path, those in branches too. What is not shaped like a step is passed over."""
+    """Every step and its path, in branches too. What is not shaped like a step is passed over."""
 
     def walk(holder: object, key: str, path: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
         for index, step in entries(holder, key):
             yield (*path, key, index), step
-            if step.get("Type") == "Condition":
-                for branch in BRANCHES:
-                    yield from walk(step.get("Arguments"), branch, (*path, key, index, "Arguments"))
+            for branch in type_of(step).branches:
+                yield from walk(step.get("Arguments"), branch, (*path, key, index, "Arguments"))
 
     return walk(definition, "Steps", ())
 
 
 def entries(holder: object, key: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """The objects in the list `holder[key]`, if it is one, with their indexes."""
-    listed = holder.get(key) if isinstance(holder, Mapping) else None
+    listed = value_at(holder, key)
     if isinstance(listed, list):
-        yield from ((index, entry) for index, entry in enumerate(listed) if isinstance(entry, dict))
+        for index, entry in enumerate(listed):
+            if isinstance(entry, dict):
+                yield index, entry
+
+
+def declarations_of(definition: Mapping[str, Any]) -> Declarations:
+    """Any JSON may be given."""
+    parameter_types = {}
+    defaults = {}
+    for _, parameter in entries(definition, "Parameters"):
+        name = str(parameter.get("Name"))
+        kind = declared_type(parameter)
+        parameter_types[name] = kind if kind in KINDS else ""
+        if "DefaultValue" in parameter:
+            defaults[f"Parameters.{name}"] = parameter["DefaultValue"]
+    steps = {str(step.get("Name")): step for _, step in walk_steps(definition)}
+    return Declarations(parameter_types, defaults, steps)
 
 
 def without_branches(step: Mapping[str, Any]) -> Mapping[str, Any]:
     """A step's own content: a Condition step less the steps that it holds."""
+    branches = type_of(step).branches
     arguments = step.get("Arguments")
-    if step.get("Type") != "Condition" or not isinstance(arguments, Mapping):
+    if not branches or not isinstance(arguments, Mapping):
         return step
-    return {
-        **step,
-        "Arguments": {key: value for key, value in arguments.items() if key not in BRANCHES},
-    }
+    own_arguments = {key: value for key, value in arguments.items() if key not in branches}
+    return {**step, "Arguments": own_arguments}
+
+
+def branch_of(definition: Mapping[str, Any], path: Path) -> Branch | None:
+    """The branch that holds the step at `path`; None for a step at the top."""
+    match path:
+        case (*holder_path, "Arguments", branch_key, _):
+            holder = required_at(definition, tuple(holder_path))
+            return Branch(holder.get("Name"), branch_key == type_of(holder).branches[0])
+    return None
 
 
 def needs_of(definition: Mapping[str, Any], path: Path, step: Mapping[str, Any]) -> frozenset[str]:
-    """The steps that `step` waits for: its DependsOn, those that it refers to, and the Condition that holds it."""
+    """The steps that `step` waits for: its DependsOn, those it refers to, and its Condition."""
     depends_on = step.get("DependsOn")
     names = list(depends_on) if isinstance(depends_on, list) else []
-    if len(path) > 2:
-        names.append(required_at(definition, path[:-3]).get("Name"))
+    if branch := branch_of(definition, path):
+        names.append(branch.condition)
     for _, expression in expressions_in(without_branches(step)):
-        if isinstance(target := expression.get("Get"), str) and target.startswith("Steps"):
+        target = expression.get("Get")
+        if isinstance(target, str) and target.startswith("Steps"):
             with suppress(ValueError):  # Lint reports a path that cannot be read.
                 names.extend(parse_path(target)[1:2])
     return frozenset(name for name in names if isinstance(name, str))
 
 
-def parameter_defaults(definition: Mapping[str, Any]) -> dict[str, Any]:
-    """By the path that a Get names."""
-    declared = (
-        parameter
-        for _, parameter in entries(definition, "Parameters")
-        if "DefaultValue" in parameter
-    )
-    return {
-        f"Parameters.{parameter.get('Name')}": parameter["DefaultValue"] for parameter in declared
-    }
-
-
 def max_runtime(request: Mapping[str, Any]) -> float | None:
     """The seconds for which a job's request lets it run, if it says."""
-    for path in _MAX_RUNTIME_PATHS:
-        with suppress(LookupError):
-            if isinstance(seconds := required_at(request, path), int | float) and seconds > 0:
+    for kind in STEP_TYPES.values():
+        if kind.resource:
+            seconds = value_at(request, *kind.resource.max_runtime_path)
+            if isinstance(seconds, int | float) and seconds > 0:
                 return seconds
     return None
 
@@ -127,17 +144,23 @@ def max_runtime(request: Mapping[str, Any]) -> float | None:
 def with_default_policies(
     definition: Mapping[str, Any], policies: Sequence[RetryPolicy]
 ) -> dict[str, Any]:
-    """A copy in which each step has `policies` for the types that AWS documents for it and that it does not cover."""
+    """A copy in which each step also has `policies`.
+
+    They are narrowed to the exception types that AWS documents for the step, and that its own
+    policies do not name.
+    """
     result = _copy_steps(definition, "Steps")
     for _, step in walk_steps(result):
-        kind, own = step_type(str(step.get("Type"))), step.get("RetryPolicies") or []
-        if kind.retries == "documented" and isinstance(own, list):
-            covered = [
-                name for _, policy in entries(step, "RetryPolicies") for name in named_types(policy)
-            ]
-            uncovered = [error for error in kind.exception_types if error not in covered]
-            if added := narrowed(policies, uncovered):
-                step["RetryPolicies"] = [*own, *(policy.to_json() for policy in added)]
+        kind = type_of(step)
+        own_policies = step.get("RetryPolicies") or []
+        if kind.retries != "documented" or not isinstance(own_policies, list):
+            continue
+        covered = []
+        for _, policy in entries(step, "RetryPolicies"):
+            covered += named_types(policy)
+        uncovered = [error for error in kind.exception_types if error not in covered]
+        if added := narrowed(policies, uncovered):
+            step["RetryPolicies"] = [*own_policies, *(policy.to_json() for policy in added)]
     return result
 
 
@@ -151,9 +174,11 @@ def _copy_steps(holder: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     """Copy only as deep as the steps themselves, since their arguments are not changed."""
     result = dict(holder)
     for key in keys:
-        if isinstance(result.get(key), list):
-            result[key] = [copy.copy(step) for step in result[key]]
-            for _, step in entries(result, key):
-                if step.get("Type") == "Condition" and isinstance(step.get("Arguments"), Mapping):
-                    step["Arguments"] = _copy_steps(step["Arguments"], *BRANCHES)
+        if not isinstance(result.get(key), list):
+            continue
+        result[key] = [copy.copy(step) for step in result[key]]
+        for _, step in entries(result, key):
+            branches = type_of(step).branches
+            if branches and isinstance(step.get("Arguments"), Mapping):
+                step["Arguments"] = _copy_steps(step["Arguments"], *branches)
     return result

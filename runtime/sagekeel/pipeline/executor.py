@@ -8,12 +8,13 @@ from typing import Any, Protocol
 from botocore.exceptions import BotoCoreError, ClientError
 
 from sagekeel.pipeline import calls
-from sagekeel.pipeline.definition import Step, read_steps
+from sagekeel.pipeline.definition import DeclaredStep, read_steps
 from sagekeel.pipeline.expressions import EvaluationError, Unsettled, all_hold, as_text
 from sagekeel.pipeline.parameters import bind_parameters
 from sagekeel.pipeline.runs import Attempt, Status, StepRun
 from sagekeel.pipeline.scope import ExecutionScope
 from sagekeel.pipeline.shapes import request_shape
+from sagekeel.pipeline.step_type import CreateResource, EvaluateConditions, FailWith, RunElsewhere
 from sagekeel.resources import Resource
 from sagekeel.retry.classify import classify, classify_reason
 from sagekeel.retry.decision import Stop, decide
@@ -41,7 +42,7 @@ class World(Protocol):
     def halt(self, run: StepRun) -> None:
         """Ask that work to end."""
 
-    def assumed_outcome(self, step: Step) -> bool | None:
+    def assumed_outcome(self, step: DeclaredStep) -> bool | None:
         """What a Condition step should come to if its values are unsettled."""
 
     def outage(self, run: StepRun) -> Outage | None:
@@ -77,7 +78,7 @@ class Execution:
         )
         self._ready = deque(step for step in self.declared.values() if not step.needs)
         self._unmet = {name: set(step.needs) for name, step in self.declared.items()}
-        self._dependents: dict[str, list[Step]] = {name: [] for name in self.declared}
+        self._dependents: dict[str, list[DeclaredStep]] = {name: [] for name in self.declared}
         self._active: dict[str, StepRun] = {}
         self._stops = 0
         for step in self.declared.values():
@@ -255,17 +256,15 @@ class Execution:
             self._after(outage.takes if outage else 0, lambda: self.fail(run, reason, kind))
 
     def _act(self, run: StepRun) -> None:
-        step = run.step
-        if step.type.resource:
-            self._create(run, step.type.resource)
-        elif step.type.name == "Condition":
-            self.complete(run, {"Outcome": self._outcome(run)})
-        elif step.type.name == "Fail":
-            self.fail(
-                run, as_text(self._scope.resolve(step.arguments.get("ErrorMessage", ""), None, run))
-            )
-        else:
-            self._world.begin(run, self._scope.resolve(dict(step.arguments), None, run))
+        match run.step.type.start(run.step.arguments):
+            case CreateResource(resource):
+                self._create(run, resource)
+            case EvaluateConditions(conditions):
+                self.complete(run, {"Outcome": self._outcome(run, conditions)})
+            case FailWith(message):
+                self.fail(run, as_text(self._scope.resolve(message, None, run)))
+            case RunElsewhere(inputs):
+                self._world.begin(run, self._scope.resolve(inputs, None, run))
 
     def _create(self, run: StepRun, resource: Resource) -> None:
         variables = self._scope.variables
@@ -273,7 +272,7 @@ class Execution:
             run.step, resource, variables["PipelineExecutionId"]
         )
         request = self._scope.resolve(dict(run.step.arguments), request_shape(resource.create), run)
-        name = calls.create(self._sagemaker, run.step, resource, request, name, self.arn)
+        name = calls.create(self._sagemaker, run.step, request, name, self.arn)
         if resource.is_job:
             run.attempts[-1].job_name = name
         else:
@@ -283,13 +282,13 @@ class Execution:
         options = {key: value for key, value in run.step.data.items() if key != "Arguments"}
         resolved = self._scope.resolve(options, None, run)
         self.complete(
-            run, calls.more_properties(self._sagemaker, run.step, run.properties, resolved)
+            run, run.step.type.more_properties(self._sagemaker, run.properties, resolved)
         )
 
-    def _outcome(self, run: StepRun) -> bool:
+    def _outcome(self, run: StepRun, conditions: list[Any]) -> bool:
         assumed = self._world.assumed_outcome(run.step)
         try:
-            outcome = all_hold(run.step.arguments.get("Conditions", []), self._scope)
+            outcome = all_hold(conditions, self._scope)
         except Unsettled as what:
             outcome = assumed is not False
             run.note(

@@ -11,6 +11,11 @@ from sagekeel.problems import did_you_mean, shown
 KINDS = ("String", "Integer", "Float", "Boolean")
 
 
+def declared_type(parameter: Mapping[str, Any]) -> Any:
+    """A parameter with no Type is a String."""
+    return parameter.get("Type", "String")
+
+
 def is_kind(value: object, kind: str) -> bool:
     """Whether a JSON value is a String, Integer, Float or Boolean."""
     if isinstance(value, bool) or not isinstance(value, int | float):
@@ -54,7 +59,7 @@ def bind_parameters(definition: Mapping[str, Any], given: Mapping[str, object]) 
         if value is None:
             raise ValueError(f"The parameter {name} has no default; give it a value.")
         try:
-            values[name] = as_kind(value, parameter["Type"])
+            values[name] = as_kind(value, declared_type(parameter))
         except ValueError as error:
             raise ValueError(f"The parameter {name}: {error}.") from None
         if (allowed := parameter.get("EnumValues")) and values[name] not in allowed:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sagekeel.pipeline.definition import Step
+from sagekeel.pipeline.definition import DeclaredStep
 from sagekeel.ranges import python_name
 from sagekeel.retry.policy import ExceptionType
 
@@ -43,7 +43,7 @@ class Skipped:
 
 @dataclass
 class StepRun:
-    step: Step = field(repr=False)
+    step: DeclaredStep = field(repr=False)
     status: Status = "Executing"
     attempts: list[Attempt] = field(default_factory=list, repr=False)
     """Those that were really made; `attempt_count` also counts those that were fast-forwarded."""

@@ -8,7 +8,6 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from sagekeel.lint.pipeline.arguments import value_problems
 from sagekeel.nested import required_at
 from sagekeel.pipeline.definition import entries
 from sagekeel.pipeline.expressions import (
@@ -20,6 +19,7 @@ from sagekeel.pipeline.expressions import (
 )
 from sagekeel.pipeline.parameters import KINDS, as_kind
 from sagekeel.pipeline.runs import StepRun
+from sagekeel.pipeline.shape_checks import value_problems
 from sagekeel.pipeline.shapes import Shape
 from sagekeel.problems import Path
 

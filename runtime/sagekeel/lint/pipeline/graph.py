@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from sagekeel.lint.pipeline.references import UNKNOWN_REFERENCE, unknown_name
+from sagekeel.lint.pipeline.references import UNKNOWN_REFERENCE
 from sagekeel.lint.pipeline.structure import DUPLICATE_NAME
 from sagekeel.pipeline.definition import needs_of
+from sagekeel.pipeline.key_checks import unknown_name
+from sagekeel.pipeline.step_types import type_of
 from sagekeel.problems import Code, Path, Problem, shown
 
 CYCLE = Code("SK250", "error")
@@ -32,7 +34,7 @@ def graph_problems(
             if isinstance(other, str) and (complaint := unknown_name("step", other, named)):
                 yield UNKNOWN_REFERENCE.at((*path, "DependsOn", index), f"{name}: {complaint}")
         for other in needs[name]:
-            if other in named and named[other][1].get("Type") == "Fail":
+            if other in named and type_of(named[other][1]).always_fails:
                 yield AFTER_FAIL.at(
                     path, f"{name}: It waits for the Fail step {other}, so it can never run."
                 )

@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from sagekeel.durations import format_duration
-from sagekeel.pipeline.step_types import StepType, step_type
+from sagekeel.pipeline.step_type import StepType
+from sagekeel.pipeline.step_types import step_type
 from sagekeel.problems import Code, Problem, shown
 from sagekeel.retry.policy import MALFORMED, ExceptionType, RetryPolicy, policy_problems
 from sagekeel.retry.schedule import endless_reason, never_expires, schedule

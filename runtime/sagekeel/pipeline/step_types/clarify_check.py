@@ -1,0 +1,21 @@
+"""ClarifyCheck: Clarify's check of bias or explainability."""
+
+from sagekeel.permissions.grants import Grants
+from sagekeel.pipeline.step_type import Json
+from sagekeel.pipeline.step_types._check_step import CHECK_KEYS, CheckStepType
+
+
+class ClarifyCheck(CheckStepType):
+    keys = (*CHECK_KEYS, "ModelName")
+    baseline_files = frozendict(Constraints="analysis.json")
+    pipeline_reads_inputs = True
+
+    def grant(self, name: str, step: Json, grants: Grants) -> None:
+        super().grant(name, step, grants)
+        if step.get("ModelName"):  # Clarify asks the model through an endpoint of its own.
+            for role in grants.job_roles(name).values():
+                grants.allow_temporary_endpoints(role, "sm-clarify-*", "sagemaker-clarify-*")
+                role.allow_on_all(["DescribeModel", "ListTags"], "model", "processing-job")
+
+
+STEP_TYPE = ClarifyCheck("ClarifyCheck")

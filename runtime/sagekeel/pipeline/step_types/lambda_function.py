@@ -1,0 +1,25 @@
+"""Lambda: invokes a function with the step's Arguments."""
+
+from typing import Any
+
+from sagekeel.permissions.grants import Grants
+from sagekeel.pipeline.step_type import Json, StepReport
+from sagekeel.pipeline.step_types._output_step import OutputStepType, reported_outputs
+
+
+class Lambda(OutputStepType):
+    keys = ("FunctionArn", "OutputParameters")
+    required_keys = ("FunctionArn",)
+    why_not_simulated = "the function was not run"
+
+    def metadata(self, report: StepReport) -> dict[str, Any]:
+        outputs = reported_outputs(report)
+        return {self.name: {"Arn": report.step["FunctionArn"], "OutputParameters": outputs}}
+
+    def grant(self, name: str, step: Json, grants: Grants) -> None:
+        arn = grants.text_or_gap(grants.pipeline, name, "its function", step.get("FunctionArn"))
+        if arn:
+            grants.pipeline.allow(["lambda:InvokeFunction"], [arn])
+
+
+STEP_TYPE = Lambda("Lambda")

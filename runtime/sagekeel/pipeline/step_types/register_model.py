@@ -1,0 +1,57 @@
+"""RegisterModel: a model package, usually a new version in a group."""
+
+from typing import Any
+
+lazy from botocore.exceptions import ClientError
+
+from sagekeel.nested import value_at
+from sagekeel.permissions.grants import Grants
+from sagekeel.permissions.role_policy import RolePolicy
+from sagekeel.pipeline.step_type import CALL_ERRORS, Json
+from sagekeel.pipeline.step_types._model_groups import group_arns
+from sagekeel.pipeline.step_types._request_step import RequestStepType
+from sagekeel.resources import MODEL_PACKAGE
+from sagekeel.retry.classify import classify
+
+_GROUP_OPERATIONS = ("CreateModelPackageGroup", "DescribeModelPackageGroup", "AddTags")
+
+
+class RegisterModel(RequestStepType):
+    resource = MODEL_PACKAGE
+    retries = "documented"
+    exception_types = CALL_ERRORS
+    is_cacheable = False
+    keeps_given_name = True
+
+    def grant(self, name: str, step: Json, grants: Grants) -> None:
+        super().grant(name, step, grants)
+        group = value_at(step, "Arguments", "ModelPackageGroupName")
+        grants.pipeline.allow_sagemaker(_GROUP_OPERATIONS, group_arns(group, grants.account).group)
+
+    def acting_roles(self, name: str, request: Json, grants: Grants) -> list[RolePolicy]:
+        """SageMaker checks a package's image and data as whoever registers it."""
+        return [grants.pipeline]
+
+    def resource_arns(self, request: Json, grants: Grants) -> list[str]:
+        if "ModelPackageGroupName" in request:
+            return group_arns(request["ModelPackageGroupName"], grants.account).packages
+        return super().resource_arns(request, grants)
+
+    def create(self, client: Any, request: dict[str, Any], fresh_name: str) -> str:
+        group = request.get("ModelPackageGroupName")
+        if not group:
+            return super().create(client, request, fresh_name)
+        _ensure_group(client, group)
+        return str(self.resource.call(client, "create", **request)[self.resource.arn_key])
+
+
+def _ensure_group(client: Any, group: str) -> None:
+    try:
+        client.describe_model_package_group(ModelPackageGroupName=group)
+    except ClientError as error:
+        if classify(error):
+            raise
+        client.create_model_package_group(ModelPackageGroupName=group)
+
+
+STEP_TYPE = RegisterModel("RegisterModel")
