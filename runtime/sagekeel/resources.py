@@ -105,7 +105,13 @@ TUNING_JOB = Resource(
     more_actions=("ListTrainingJobsForHyperParameterTuningJob",),
     max_runtime_path=("HyperParameterTuningJobConfig", "ResourceLimits", "MaxRuntimeInSeconds"),
 )
-AUTO_ML_JOB = Resource("AutoMLJob", "automl-job", is_job=True, name_limit=32, max_runtime_path=("AutoMLJobConfig", "CompletionCriteria", "MaxAutoMLJobRuntimeInSeconds"),)
+AUTO_ML_JOB = Resource(
+    "AutoMLJob",
+    "automl-job",
+    is_job=True,
+    name_limit=32,
+    max_runtime_path=("AutoMLJobConfig", "CompletionCriteria", "MaxAutoMLJobRuntimeInSeconds"),
+)
 MODEL = Resource("Model", "model")
 MODEL_PACKAGE = Resource("ModelPackage", "model-package")
 ENDPOINT_CONFIG = Resource("EndpointConfig", "endpoint-config")

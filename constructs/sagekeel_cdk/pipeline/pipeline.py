@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import jsii
-from aws_cdk import Aspects, IAspect, Names, RemovalPolicy, Resource, Stack, Tags
+from aws_cdk import Aspects, Fn, IAspect, Names, RemovalPolicy, Resource, Stack, Tags
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sagemaker as sagemaker
 from aws_cdk.interfaces.aws_sagemaker import PipelineReference
@@ -15,6 +15,7 @@ from constructs import Construct, IConstruct
 from sagekeel import RetryPolicy
 from sagekeel.lint.pipeline.arguments import value_problems
 from sagekeel.lint.pipeline.structure import OVER_LIMIT
+from sagekeel.permissions.account import Account
 from sagekeel.pipeline.definition import VERSION, with_default_policies
 from sagekeel.pipeline.shapes import named_shape
 from sagekeel.problems import Problem, raise_errors
@@ -25,7 +26,6 @@ from sagekeel_cdk.pipeline.adopt import Definition, adopted
 from sagekeel_cdk.pipeline.expressions import Execution, Parameter
 from sagekeel_cdk.pipeline.placement import Placement, given_placement
 from sagekeel_cdk.pipeline.policies import attach_policies
-from sagekeel_cdk.pipeline.statements import Account
 from sagekeel_cdk.pipeline.step import Step, listed, present, refuse_unknown
 from sagekeel_cdk.pipeline.supplies import Supplies
 from sagekeel_cdk.tokens import TokenJson
@@ -144,7 +144,7 @@ class Pipeline(Resource):
         refuse_names(options)
         super().__init__(scope, id)
         stack = Stack.of(self)
-        self._account = Account(stack.partition, stack.region, stack.account)
+        self._account = Account(stack.partition, stack.region, stack.account, _select_part)
         self._name: str = options.get("pipeline_name") or self._made_name()
         self._placement: Placement = given_placement(options)
         self.role: iam.IRole = options.get("role") or self._made_role("Role", "Starts the jobs of")
@@ -315,6 +315,10 @@ class Pipeline(Resource):
             raise ValueError(
                 f"An adopted pipeline has no {name}: its definition names the {things} that it uses."
             )
+
+
+def _select_part(text: str, separator: str, index: int) -> str:
+    return Fn.select(index, Fn.split(separator, text))
 
 
 def _unfit(document: Document, body: TokenJson) -> Iterator[Problem]:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from aws_cdk import Annotations, Names
 from aws_cdk import aws_iam as iam
 
+from sagekeel.permissions.required import required_permissions
 from sagekeel_cdk.images import grant_pull
-from sagekeel_cdk.pipeline.needs import Needs
 from sagekeel_cdk.pipeline.supplies import Supplies
 
 if TYPE_CHECKING:
@@ -21,7 +21,9 @@ def attach_policies(
     pipeline: "Pipeline", definition: Mapping[str, Any], supplies: Supplies
 ) -> list[iam.Policy]:
     """One policy for each role. They live in the pipeline's stack, so a role from another stack makes no cycle."""
-    needs = Needs(definition, supplies.account, supplies.key_arns, supplies.queue_arns)
+    needs = required_permissions(
+        definition, supplies.account, supplies.key_arns, supplies.queue_arns
+    )
     holders = [("Policy", "role", pipeline.role, needs.pipeline)]
     for arn, role in supplies.roles.items():
         if arn in needs.jobs:
@@ -46,8 +48,8 @@ def attach_policies(
         holder = f"the pipeline's {attribute}" if attribute else "the step's role"
         gaps += [
             f"{step}: sagekeel cannot tell {what}. Grant that to {holder} yourself."
-            for user, step, what in needs.gaps
-            if user is needed and step not in supplies.statements
+            for step, what in needed.gaps
+            if step not in supplies.statements
         ]
     policies[0].add_statements(
         *(statement for given in supplies.statements.values() for statement in given)

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 
+from sagekeel.permissions.account import Account
 from sagekeel.tokens import token_for
 from sagekeel_cdk.images import Image, image_uri
 from sagekeel_cdk.pipeline.expressions import Expression, Parameter
-from sagekeel_cdk.pipeline.statements import Account
 from sagekeel_cdk.pipeline.uploads import Upload
 from sagekeel_cdk.tokens import as_token
 

@@ -281,9 +281,7 @@ class Execution:
     def _complete_job(self, run: StepRun) -> None:
         options = {key: value for key, value in run.step.data.items() if key != "Arguments"}
         resolved = self._scope.resolve(options, None, run)
-        self.complete(
-            run, run.step.type.more_properties(self._sagemaker, run.properties, resolved)
-        )
+        self.complete(run, run.step.type.more_properties(self._sagemaker, run.properties, resolved))
 
     def _outcome(self, run: StepRun, conditions: list[Any]) -> bool:
         assumed = self._world.assumed_outcome(run.step)
