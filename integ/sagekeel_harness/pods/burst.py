@@ -9,8 +9,9 @@ from sagekeel import RequestLimits, SagekeelError
 from sagekeel.inference.endpoint import Endpoint
 from sagekeel.inference.limits import QUEUE_WAIT_SECONDS
 from sagekeel_harness.pods.call import Call
-from sagekeel_harness.pods.model import Reply, ScriptedModel
+from sagekeel_harness.pods.model import ScriptedModel
 from sagekeel_harness.pods.pod import Pod
+from sagekeel_harness.pods.reply import Reply
 from sagekeel_harness.pods.sockets import allow_open_files
 from sagekeel_harness.pods.waiting import wait_until
 

@@ -12,6 +12,16 @@ from sagekeel_harness.pods.sockets import LOOPBACK
 from sagekeel_harness.pods.waiting import PATIENCE
 
 
+class _FinalResponse(HTTPResponse):
+    """Passes over every interim answer, such as 103, where http.client passes over only 100."""
+
+    def begin(self) -> None:
+        super().begin()
+        while 101 < self.status < 200:
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
+
+
 class Call:
     """One request to a loopback port, on a connection of its own. It never goes through a proxy.
 
@@ -25,18 +35,22 @@ class Call:
         path: str,
         body: bytes | None = None,
         headers: Mapping[str, str] | None = None,
+        *,
+        host: str = LOOPBACK,
     ) -> None:
         self._request = f"{method} {path}"
         self._response: HTTPResponse | None = None
-        self._connection = HTTPConnection(LOOPBACK, port, timeout=PATIENCE)
+        self._connection = HTTPConnection(host, port, timeout=PATIENCE)
+        self._connection.response_class = _FinalResponse
         self._connection.connect()
-        with suppress(
-            BrokenPipeError, ConnectionResetError
-        ):  # A refusal may come before the body has been sent.
+        # A refusal may come before the body has been sent.
+        with suppress(BrokenPipeError, ConnectionResetError):
             self._connection.request(method, path, body, dict(headers or {}))
 
     def __repr__(self) -> str:
-        return f"<Call {self._request}: {self._response.status if self._response else 'not read'}>"
+        if self._response is None:
+            return f"<Call {self._request}: not read>"
+        return f"<Call {self._request}: {self._response.status}>"
 
     @property
     def answered(self) -> bool:
@@ -72,7 +86,7 @@ class Call:
             *events, pending = (pending + chunk).replace(b"\r\n", b"\n").split(b"\n\n")
             for event in events:
                 lines = [
-                    line[5:].removeprefix(b" ")
+                    line.removeprefix(b"data:").removeprefix(b" ")
                     for line in event.split(b"\n")
                     if line.startswith(b"data:")
                 ]
@@ -98,6 +112,7 @@ class Call:
 class Listener:
     """Something on a loopback port that tests send requests to."""
 
+    host = LOOPBACK
     port: int
 
     def __init__(self) -> None:
@@ -105,7 +120,7 @@ class Listener:
 
     @property
     def url(self) -> str:
-        return f"http://{LOOPBACK}:{self.port}"
+        return f"http://{self.host}:{self.port}"
 
     def send(
         self,
@@ -115,14 +130,18 @@ class Listener:
         body: bytes | Mapping[str, Any] = b"{}",
         headers: Mapping[str, str] | None = None,
     ) -> Call:
-        """Send a JSON request, and return without waiting for the answer. It stays open until it is read."""
-        body = json.dumps(body).encode() if isinstance(body, Mapping) else body
-        content = None if method in ("GET", "HEAD") else body
-        named = {name.lower() for name in headers or {}}
-        typed = (
-            {"Content-Type": "application/json"} if content and "content-type" not in named else {}
-        )
-        call = Call(self.port, method, path, content, {**typed, **(headers or {})})
+        """Send a JSON request, and return at once. It stays open until its answer is read."""
+        content: bytes | None
+        if method in ("GET", "HEAD"):
+            content = None
+        elif isinstance(body, Mapping):
+            content = json.dumps(body).encode()
+        else:
+            content = body
+        headers = dict(headers or {})
+        if content and "content-type" not in map(str.lower, headers):
+            headers["Content-Type"] = "application/json"
+        call = Call(self.port, method, path, content, headers, host=self.host)
         self._calls.append(call)
         return call
 

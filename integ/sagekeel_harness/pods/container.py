@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from docker.errors import BuildError, DockerException  # type: ignore[import-untyped]
 from testcontainers.core.container import DockerContainer
@@ -17,90 +17,109 @@ from testcontainers.core.docker_client import DockerClient
 
 from sagekeel import SagekeelError
 from sagekeel_harness.pods.janitor import if_killed
-from sagekeel_harness.pods.settings import addresses
-from sagekeel_harness.pods.sockets import LOOPBACK, reserved_port
+from sagekeel_harness.pods.model_image import ModelImage
+from sagekeel_harness.pods.settings import address_variables
+from sagekeel_harness.pods.sockets import LOOPBACK, Address, reserved_address
 from sagekeel_nginx import ADMIN_PORT, CONTEXT, PORT, WRITABLE_FOLDER
-
-if TYPE_CHECKING:
-    from sagekeel_harness.pods.pod import ModelImage
 
 LABEL = "sagekeel.pod"
 """Every container and network that is made here carries this label."""
 
-_LOCKED_DOWN = {"read_only": True, "cap_drop": ["ALL"], "security_opt": ["no-new-privileges"]}
+_LOCKED_DOWN: dict[str, Any] = {
+    "read_only": True,
+    "tmpfs": [WRITABLE_FOLDER],
+    "cap_drop": ["ALL"],
+    "security_opt": ["no-new-privileges"],
+}
+_OUR_LOOPBACK_FROM_A_VIRTUAL_MACHINE = "host.docker.internal"
 
 
 @dataclass(frozen=True)
 class Container:
-    port: int
-    """On this machine's loopback."""
     wrapped: Any
     """The Docker SDK's object."""
+
+    def published(self, port: int) -> int:
+        """The port of this machine's loopback that leads to a port of the container."""
+        return int(self.wrapped.ports[f"{port}/tcp"][0]["HostPort"])
 
     def log(self) -> str:
         return str(self.wrapped.logs(), "utf-8", "replace")
 
     def exit_status(self) -> int | None:
         self.wrapped.reload()
-        return self.wrapped.attrs["State"]["ExitCode"] if self.wrapped.status == "exited" else None
+        if self.wrapped.status != "exited":
+            return None
+        return int(self.wrapped.attrs["State"]["ExitCode"])
 
     def terminate(self) -> None:
         self.wrapped.kill("SIGTERM")
 
+    def kill(self) -> None:
+        self.wrapped.kill()
+
+    def freeze(self) -> None:
+        self.wrapped.pause()
+
+    def thaw(self) -> None:
+        self.wrapped.unpause()
+
 
 @dataclass(frozen=True)
 class ContainerSidecar(Container):
-    admin_port: int
+    address: Address
+
+
+@dataclass(frozen=True)
+class ModelContainer(Container):
+    port: int
+    """On this machine's loopback."""
 
 
 @contextmanager
 def container_sidecar(
-    settings: Mapping[str, str], upstream: tuple[str, int]
+    settings: Mapping[str, str], upstream: tuple[str, int], address: Address | None
 ) -> Iterator[ContainerSidecar]:
     image = sidecar_image()
     with ExitStack() as stack:
         if _engine_shares_our_loopback():
-            port, admin_port = (
-                stack.enter_context(reserved_port()),
-                stack.enter_context(reserved_port()),
-            )
-            env = {**settings, **addresses(LOOPBACK, port, admin_port, upstream)}
-            wrapped, _ = stack.enter_context(
-                _running(image, env, (), tmpfs=[WRITABLE_FOLDER], **_LOCKED_DOWN)
+            address = address or stack.enter_context(reserved_address())
+            env = {**settings, **address_variables(address, upstream)}
+            container = stack.enter_context(_running(image, env, (), **_LOCKED_DOWN))
+        elif address:
+            raise SagekeelError(
+                "This engine's containers cannot be peers, since they do not share this "
+                "machine's loopback. Install nginx with Lua, and pods run on that."
             )
         else:
-            if upstream[0] in (LOOPBACK, "localhost", "::1"):
-                upstream = (
-                    "host.docker.internal",
-                    upstream[1],
-                )  # How a virtual machine's engine names our loopback.
-            env = {**settings, **addresses("", PORT, ADMIN_PORT, upstream)}
-            running = _running(
-                image, env, (PORT, ADMIN_PORT), tmpfs=[WRITABLE_FOLDER], **_LOCKED_DOWN
+            host, port = upstream
+            if host in (LOOPBACK, "localhost", "::1"):
+                host = _OUR_LOOPBACK_FROM_A_VIRTUAL_MACHINE
+            env = {**settings, **address_variables(Address("", PORT, ADMIN_PORT), (host, port))}
+            container = stack.enter_context(
+                _running(image, env, (PORT, ADMIN_PORT), **_LOCKED_DOWN)
             )
-            wrapped, (port, admin_port) = stack.enter_context(running)
-        yield ContainerSidecar(port, wrapped, admin_port)
+            address = Address(LOOPBACK, container.published(PORT), container.published(ADMIN_PORT))
+        yield ContainerSidecar(container.wrapped, address)
 
 
 @contextmanager
-def model_container(model: "ModelImage") -> Iterator[Container]:
+def model_container(model: ModelImage) -> Iterator[ModelContainer]:
     command = None if model.command is None else list(model.command)
-    volumes = [
-        (str(Path(folder).resolve()), place, "ro") for folder, place in model.volumes.items()
-    ]
-    for folder, _, _ in volumes:
-        if not Path(folder).exists():  # The engine would make it, empty and owned by root.
+    volumes = []
+    for given, place in model.volumes.items():
+        folder = Path(given).resolve()
+        if not folder.exists():  # The engine would make it, empty and owned by root.
             raise SagekeelError(f"The volume {folder} does not exist.")
-    with _running(model.image, model.env, (model.port,), command=command, volumes=volumes) as (
-        wrapped,
-        (port,),
-    ):
-        yield Container(port, wrapped)
+        volumes.append((str(folder), place, "ro"))
+    running = _running(model.image, model.env, (model.port,), command=command, volumes=volumes)
+    with running as container:
+        yield ModelContainer(container.wrapped, container.published(model.port))
 
 
 @cache
 def sidecar_image() -> str:
-    """The tag of the sidecar's image, which is built if the engine does not have this version of it."""
+    """The tag of the sidecar's image, which is built if the engine lacks this version."""
     base = os.environ.get("SAGEKEEL_BASE_IMAGE")
     digest = hashlib.sha256(repr(base).encode())
     for file in sorted(CONTEXT.rglob("*")):
@@ -147,8 +166,8 @@ def _running(
     ports: Sequence[int],
     tmpfs: Sequence[str] = (),
     **options: Any,
-) -> Iterator[tuple[Any, list[int]]]:
-    """A container with `ports` published on loopback alone; with no ports, on the host's network."""
+) -> Iterator[Container]:
+    """A container with `ports` published on loopback alone; with none, on the host's network."""
     name = f"sagekeel-{uuid.uuid4().hex[:12]}"
     label = f"{LABEL}={name}"
     janitor = if_killed(sys.executable, "-c", f"from {__name__} import remove; remove({label!r})")
@@ -166,14 +185,15 @@ def _running(
         )
         stack.enter_context(closing(container.get_docker_client().client))
         # testcontainers' own ways to publish a port listen on every interface.
-        container.ports.update({f"{port}/tcp": (LOOPBACK, None) for port in ports})  # type: ignore[misc]
+        on_loopback: dict[str, Any] = {f"{port}/tcp": (LOOPBACK, None) for port in ports}
+        container.ports.update(on_loopback)
         for folder in tmpfs:
             container.with_tmpfs_mount(str(folder), "mode=1777")
         wrapped = container.start().get_wrapped_container()
         wrapped.reload()
         if ports and not wrapped.ports:
-            raise SagekeelError(f"{image} stopped at once:\n{Container(0, wrapped).log()}")
-        yield wrapped, [int(wrapped.ports[f"{port}/tcp"][0]["HostPort"]) for port in ports]
+            raise SagekeelError(f"{image} stopped at once:\n{Container(wrapped).log()}")
+        yield Container(wrapped)
 
 
 @cache
@@ -185,7 +205,8 @@ def _engine_shares_our_loopback() -> bool:
     if any("rootless" in option for option in info.get("SecurityOptions") or ()):
         raise SagekeelError(
             "A rootless engine's containers cannot reach a model on this machine's loopback. "
-            "Install nginx with Lua (Debian, Ubuntu: nginx and libnginx-mod-http-lua), and pods run on that."
+            "Install nginx with Lua (Debian, Ubuntu: nginx and libnginx-mod-http-lua), and pods "
+            "run on that."
         )
     return True
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 def if_killed(*command: str) -> Iterator[int]:
     """Run `command` if this process dies inside the block.
 
-    A shell waits on a pipe, which the kernel closes however we end. It leads a process group of its own, which a
-    Ctrl-C does not reach; the block is given that group's id.
+    A shell waits on a pipe, which the kernel closes however we end. It leads a process group of
+    its own, which a Ctrl-C does not reach; the block is given that group's id.
     """
     with subprocess.Popen(
         ["sh", "-c", 'read -r _; exec "$@"', "sagekeel-janitor", *command],

@@ -4,11 +4,9 @@ import asyncio
 import threading
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from sagekeel_harness.pods.waiting import PATIENCE
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -29,5 +27,5 @@ def background_loop() -> Iterator[asyncio.AbstractEventLoop]:
         thread.join(PATIENCE)
 
 
-def run_in(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+def run_in[T](loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run_coroutine_threadsafe(work, loop).result(PATIENCE)

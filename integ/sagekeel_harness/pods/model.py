@@ -5,71 +5,29 @@ import socket
 import struct
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext
 from typing import Literal, Self
 
 from aiohttp import WSMsgType, web
 
 from sagekeel_harness.pods.loop import background_loop, run_in
+from sagekeel_harness.pods.reply import Reply, Seen
 from sagekeel_harness.pods.sockets import BACKLOG, LOOPBACK, reserved_port
 from sagekeel_harness.pods.waiting import wait_until
 
 _LONGEST_LINE = 2**17
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reply:
-    """What the model does with one request.
-
-    Args:
-        latency: Seconds of work before the first byte.
-        events: Stream these as server-sent events, `interval` seconds apart, in place of `body`.
-        reset: Reset the connection, as a crash would: after the events, or with no answer if there are none.
-    """
-
-    latency: float = 0.0
-    status: int = 200
-    body: bytes = b'{"ok": true}'
-    headers: Mapping[str, str] = field(default_factory=dict)
-    events: Sequence[str] = ()
-    interval: float = 0.0
-    reset: bool = False
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.body, bytes | str) or not all(
-            isinstance(event, str) for event in self.events
-        ):
-            raise ValueError(
-                "A Reply's body must be bytes, and its events text. For JSON, use json.dumps."
-            )
-
-
-@dataclass(eq=False)
-class Seen:
-    """One request that reached the model. Times are `time.monotonic()`."""
-
-    method: str
-    path: str
-    """As it was sent, with the query."""
-    headers: Mapping[str, str] = field(repr=False)
-    connection: int
-    """The peer's port: equal for requests that came on one connection."""
-    started: float
-    body: bytes = field(default=b"", repr=False)
-    ended: float | None = None
-    outcome: Literal["open", "answered", "hung_up", "reset"] = "open"
-
-
 class ScriptedModel:
     """An HTTP server on loopback that stands in for a model. Use it as a context manager.
 
-    It answers any path. A WebSocket is echoed. Health checks are answered at once and are not counted.
+    It answers any path, and echoes a WebSocket. Health checks are not counted.
 
     Args:
-        reply: The answer to every request, or a function that gives it. It can be changed at any time.
-        slots: How many requests it works on at once; the others wait inside it. By default, all of them.
+        reply: The answer to every request, or a function that gives it. It can be changed at any
+            time.
+        slots: How many requests it works on at once; the others wait inside it. By default, all.
         idle_timeout: Seconds after which it closes an idle connection.
     """
 
@@ -84,7 +42,7 @@ class ScriptedModel:
             raise ValueError(
                 f"slots is {slots}; it must be at least 1. For no limit, leave it out."
             )
-        self.reply = self._first_reply = reply or Reply()
+        self.reply = reply or Reply()
         self.healthy = True
         self.health_path = "/ping"
         self.seen: list[Seen] = []
@@ -92,12 +50,14 @@ class ScriptedModel:
         self.peak = 0
         """The most requests that were open at once."""
         self.is_entered = False
+        self._first_reply = self.reply
         self._slot_count = slots
         self._idle_timeout = idle_timeout
         self._script: deque[Reply] = deque()
         self._open: dict[Seen, asyncio.Transport] = {}
+        self._working_on: dict[Seen, asyncio.Task[web.StreamResponse]] = {}
         self._holding = False
-        self._held: dict[asyncio.Event, None] = {}
+        self._held: list[asyncio.Event] = []
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -114,7 +74,10 @@ class ScriptedModel:
         self._stack.close()
 
     def __repr__(self) -> str:
-        return f"<ScriptedModel seen={len(self.seen)} active={self.active} peak={self.peak} hang_ups={self.hang_ups}>"
+        return (
+            f"<ScriptedModel seen={len(self.seen)} active={self.active} peak={self.peak} "
+            f"hang_ups={self.hang_ups}>"
+        )
 
     @property
     def url(self) -> str:
@@ -137,7 +100,10 @@ class ScriptedModel:
         self._holding = True
 
     def release(self, count: int | None = None) -> None:
-        """Let the `count` oldest held requests go on, once that many are held. By default all, and stop holding."""
+        """Let the `count` oldest held requests go on, once that many are held.
+
+        By default, let all of them go on, and stop holding.
+        """
         if count is not None:
             wait_until(lambda: len(self._held) >= count, f"the model to hold {count} requests")
         run_in(self._loop, self._release(count))
@@ -151,7 +117,10 @@ class ScriptedModel:
         self.release()
         wait_until(lambda: not self.active, "the model's requests to end")
         self._script.clear()
-        self.reply, self.healthy, self.seen, self.peak = self._first_reply, True, [], 0
+        self.reply = self._first_reply
+        self.healthy = True
+        self.seen = []
+        self.peak = 0
 
     def stop(self) -> None:
         """Go down: drop every connection, and refuse new ones until `start`."""
@@ -162,10 +131,10 @@ class ScriptedModel:
         run_in(self._loop, self._start())
 
     async def _start(self) -> None:
-        slots = self._slot_count
-        self._slots: AbstractAsyncContextManager[None] = (
-            asyncio.Semaphore(slots) if slots else nullcontext()
-        )
+        self._slots: AbstractAsyncContextManager[None] = nullcontext()
+        if self._slot_count:
+            self._slots = asyncio.Semaphore(self._slot_count)
+        self._only_worker = asyncio.Lock()
         self._server = web.Server(
             self._handle,
             handler_cancellation=True,
@@ -186,93 +155,158 @@ class ScriptedModel:
         for connection in self._server.connections:
             if connection.transport:
                 connection.transport.abort()
+        for work in self._working_on.values():
+            work.cancel()
         await self._server.shutdown(1)
 
     async def _release(self, count: int | None) -> None:
         if count is None:
             self._holding = False
-        for gate in list(self._held)[:count]:
-            del self._held[gate]
+        for gate in self._held[:count]:
             gate.set()
+        del self._held[:count]
 
     async def _pause_if_holding(self) -> None:
-        if self._holding:
-            gate = asyncio.Event()
-            self._held[gate] = None
-            try:
-                await gate.wait()
-            finally:
-                self._held.pop(gate, None)
+        if not self._holding:
+            return
+        gate = asyncio.Event()
+        self._held.append(gate)
+        try:
+            await gate.wait()
+        finally:
+            if not gate.is_set():
+                self._held.remove(gate)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method in ("GET", "HEAD") and request.raw_path == self.health_path:
-            return web.Response(status=200 if self.healthy else 503)
+            async with self._only_worker:
+                return web.Response(status=200 if self.healthy else 503)
         transport = request.transport
         if transport is None:
             raise asyncio.CancelledError
-        peer = transport.get_extra_info("peername") or ("", 0)
-        seen = Seen(request.method, request.raw_path, request.headers, peer[1], time.monotonic())
+        seen = self._begin(request, transport)
+        with self._ending(seen):
+            if request.headers.get("Upgrade", "").lower() == "websocket":
+                return await _echo(request)
+            seen.body = await request.content.read()
+            reply = self._reply_to(seen)
+            if reply.works_on or reply.blocking:
+                response = await self._work_on(request, seen, reply, transport)
+            else:
+                response = await self._work(request, seen, reply, transport)
+        if reply.close_after is not None and not reply.reset:
+            await response.prepare(request)
+            await response.write_eof()
+            await asyncio.sleep(reply.close_after)
+            transport.close()
+        return response
+
+    def _begin(self, request: web.BaseRequest, transport: asyncio.Transport) -> Seen:
+        _, peer_port = transport.get_extra_info("peername") or ("", 0)
+        seen = Seen(request.method, request.raw_path, request.headers, peer_port, time.monotonic())
         self._open[seen] = transport
         if len(self._open) > self.peak:
-            # A caller who has hung up is gone, even if its handler has not been told yet.
-            self.peak = max(self.peak, sum(not other.is_closing() for other in self._open.values()))
-        self.seen.append(seen)
-        try:
-            is_socket = request.headers.get("Upgrade", "").lower() == "websocket"
-            response = await (
-                _echo(request) if is_socket else self._answer(request, seen, transport)
+            # Work that a hang-up stops is over, even if its handler has not been told yet.
+            at_work = sum(
+                other in self._working_on or not connection.is_closing()
+                for other, connection in self._open.items()
             )
+            self.peak = max(self.peak, at_work)
+        self.seen.append(seen)
+        return seen
+
+    @contextmanager
+    def _ending(self, seen: Seen) -> Iterator[None]:
+        """Record how the request's handler ends. Work that goes on records its own end."""
+        outcome: Literal["answered", "hung_up"] = "answered"
+        try:
+            yield
         except asyncio.CancelledError, ConnectionError:
-            self._end(seen, "hung_up")
+            outcome = "hung_up"
             raise asyncio.CancelledError from None
-        else:
-            return response
         finally:
-            self._end(seen, "answered")
+            if seen not in self._working_on:
+                self._end(seen, outcome)
 
     def _end(self, seen: Seen, outcome: Literal["answered", "hung_up"]) -> None:
-        if seen in self._open:
-            seen.ended = time.monotonic()
-            if seen.outcome == "open":
-                seen.outcome = outcome
-            del self._open[seen]
+        if seen not in self._open:
+            return
+        seen.ended = time.monotonic()
+        if seen.outcome == "open":
+            seen.outcome = outcome
+        del self._open[seen]
 
-    async def _answer(
-        self, request: web.BaseRequest, seen: Seen, transport: asyncio.Transport
+    def _reply_to(self, seen: Seen) -> Reply:
+        if self._script:
+            return self._script.popleft()
+        if callable(self.reply):
+            return self.reply(seen)
+        return self.reply
+
+    async def _work_on(
+        self, request: web.BaseRequest, seen: Seen, reply: Reply, transport: asyncio.Transport
     ) -> web.StreamResponse:
-        seen.body = await request.content.read()
-        script = self._script.popleft() if self._script else self.reply
-        reply = script(seen) if callable(script) else script
-        async with self._slots:
-            if not reply.events:
-                await self._pause_if_holding()
-            await asyncio.sleep(reply.latency)
+        """Work in a task of its own, which the cancelling of the request's handler leaves alone."""
+
+        def end(work: asyncio.Task[web.StreamResponse]) -> None:
+            del self._working_on[seen]
+            failed = work.cancelled() or work.exception() is not None
+            self._end(seen, "hung_up" if failed or transport.is_closing() else "answered")
+
+        work = asyncio.create_task(self._work(request, seen, reply, transport))
+        work.add_done_callback(end)
+        self._working_on[seen] = work
+        await asyncio.wait([work])
+        return work.result()
+
+    async def _work(
+        self, request: web.BaseRequest, seen: Seen, reply: Reply, transport: asyncio.Transport
+    ) -> web.StreamResponse:
+        worker = self._only_worker if reply.blocking else nullcontext()
+        async with self._slots, worker:
+            for status in reply.interim:
+                transport.write(f"HTTP/1.1 {status} Interim\r\n\r\n".encode())
             if reply.events:
                 response = await self._stream(request, reply)
             else:
+                await self._pause_if_holding()
+                await asyncio.sleep(reply.latency)
                 response = web.Response(status=reply.status, body=reply.body, headers=reply.headers)
                 response.headers.setdefault("Content-Type", "application/json")
         if reply.reset:
             seen.outcome = "reset"
-            transport.get_extra_info("socket").setsockopt(
-                socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
-            )
-            transport.abort()
+            _reset(transport)
         return response
 
     async def _stream(self, request: web.BaseRequest, reply: Reply) -> web.StreamResponse:
         response = web.StreamResponse(status=reply.status, headers=reply.headers)
         response.headers.setdefault("Content-Type", "text/event-stream")
+        if reply.headers_first:
+            await response.prepare(request)
+        await asyncio.sleep(reply.latency)
         await response.prepare(request)
-        for index, event in enumerate(reply.events):
-            if index:
-                await asyncio.sleep(reply.interval)
-            await response.write(
-                "".join(f"data: {line}\n" for line in event.split("\n")).encode() + b"\n"
-            )
-            if not index:
-                await self._pause_if_holding()
+        first, *others = reply.events
+        await response.write(_server_sent(first))
+        await self._pause_if_holding()
+        for event in others:
+            await asyncio.sleep(reply.interval)
+            await response.write(_server_sent(event))
+        if reply.end_delay:
+            await asyncio.sleep(reply.end_delay)
         return response
+
+
+def _server_sent(event: str) -> bytes:
+    lines = "".join(f"data: {line}\n" for line in event.split("\n"))
+    return f"{lines}\n".encode()
+
+
+def _reset(transport: asyncio.Transport) -> None:
+    if transport.is_closing():
+        return
+    no_linger = struct.pack("ii", 1, 0)
+    transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
+    transport.abort()
 
 
 async def _echo(request: web.BaseRequest) -> web.StreamResponse:

@@ -1,62 +1,50 @@
 """One pod: the real sidecar in front of a model."""
 
 import os
-from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from http.client import HTTPException
-from typing import Any, Literal, Protocol, Self, TypeAlias, get_args
+from typing import Any, Literal, Protocol, Self, get_args
 from urllib.parse import urlsplit
 
 from sagekeel import SagekeelError
 from sagekeel_harness.pods.call import Call, Listener
 from sagekeel_harness.pods.model import ScriptedModel
-from sagekeel_harness.pods.native import NativeSidecar, native_sidecar
+from sagekeel_harness.pods.model_image import ModelImage
+from sagekeel_harness.pods.native import native_sidecar
 from sagekeel_harness.pods.settings import Option, Source, settings_of
-from sagekeel_harness.pods.sockets import LOOPBACK
+from sagekeel_harness.pods.sockets import LOOPBACK, Address
 from sagekeel_harness.pods.waiting import PATIENCE, wait_until
 from sagekeel_nginx import native_nginx_problem
 
-Runtime: TypeAlias = Literal["auto", "native", "container"]
+lazy from sagekeel_harness.pods.container import container_sidecar, model_container
 
+type Runtime = Literal["auto", "native", "container"]
+type Model = ScriptedModel | ModelImage | str | None
 
-@dataclass(frozen=True)
-class ModelImage:
-    """A model server's image. Each pod runs a container of it, and is ready when its health path answers.
-
-    Args:
-        port: Where the server listens in the container, on every interface.
-        volumes: Folders of this machine, each with its place in the container, where it is read-only.
-        startup_timeout: Seconds that the model may take to load.
-    """
-
-    image: str
-    port: int = 8080
-    command: Sequence[str] | None = None
-    env: Mapping[str, str] = field(default_factory=dict)
-    volumes: Mapping[str | os.PathLike[str], str] = field(default_factory=dict)
-    startup_timeout: float = 300
-
-
-Model: TypeAlias = ScriptedModel | ModelImage | str | None
+_RUNTIME_VARIABLE = "SAGEKEEL_POD_RUNTIME"
 
 
 class _Program(Protocol):
     def log(self) -> str: ...
     def exit_status(self) -> int | None: ...
     def terminate(self) -> None: ...
+    def kill(self) -> None: ...
+    def freeze(self) -> None: ...
+    def thaw(self) -> None: ...
 
 
 class Pod(Listener):
-    """The sidecar on loopback ports, in front of a model. Use it as a context manager; it is entered when ready.
+    """The sidecar on loopback, in front of a model. As a context manager, it is entered when ready.
 
     Args:
-        settings: `RequestLimits`, an `Endpoint`, SAGEKEEL_* variables, or the path of a manifest, template or cdk.out.
-        model: A `ScriptedModel` (started here if it is not running), a `ModelImage`, or the address of a running
-            server. By default the pod has a `ScriptedModel` of its own, as `pod.model`.
-        runtime: "auto" is what $SAGEKEEL_POD_RUNTIME says; failing that, this machine's nginx if it has Lua, else the
-            container.
+        settings: `RequestLimits`, an `Endpoint`, SAGEKEEL_* variables, or the path of a manifest,
+            template or cdk.out.
+        model: A `ScriptedModel` (started here if it is not running), a `ModelImage`, or the address
+            of a running server. By default the pod has a `ScriptedModel` of its own, `pod.model`.
+        runtime: "auto" is what $SAGEKEEL_POD_RUNTIME says; failing that, this machine's nginx if
+            it has Lua, else the container.
         name: Which endpoint, if the path has several.
+        address: Where to listen, from `peer_addresses`. By default, on free ports of 127.0.0.1.
         options: The sidecar's settings by name, such as `queue_timeout=1` or `shed_late=False`.
     """
 
@@ -67,12 +55,14 @@ class Pod(Listener):
         runtime: Runtime = "auto",
         *,
         name: str | None = None,
+        address: Address | None = None,
         **options: Option,
     ) -> None:
         super().__init__()
         self.settings = settings_of(settings, name, options)
-        self.runtime, self._why_not_native = _choose(runtime)
-        self._model = _address(model) if isinstance(model, str) else model
+        self.runtime, self._why_not_native = _choose_runtime(runtime)
+        self._model = _host_and_port(model) if isinstance(model, str) else model
+        self._address = address
         self._programs: dict[str, _Program] = {}
         self._last_log = ""
 
@@ -101,7 +91,7 @@ class Pod(Listener):
 
     @property
     def admin_url(self) -> str:
-        return f"http://{LOOPBACK}:{self.admin_port}"
+        return f"http://{self.host}:{self.admin_port}"
 
     @property
     def active(self) -> int:
@@ -114,7 +104,7 @@ class Pod(Listener):
 
     def admin(self, path: str) -> Call:
         """GET from the admin port: /ready, /live or /metrics. The answer has been read."""
-        call = Call(self.admin_port, "GET", path)
+        call = Call(self.admin_port, "GET", path, host=self.host)
         _ = call.body
         return call
 
@@ -126,16 +116,18 @@ class Pod(Listener):
 
     def wait_for(self, *, active: int | None = None, queued: int | None = None) -> None:
         """Return once the sidecar counts exactly so many requests."""
-        wait_until(
-            lambda: all(
-                wanted in (None, now)
-                for wanted, now in zip((active, queued), self._load(), strict=True)
-            ),
-            f"active={active} and queued={queued}",
-        )
+
+        def counts_them() -> bool:
+            active_now, queued_now = self._load()
+            return active in (None, active_now) and queued in (None, queued_now)
+
+        wait_until(counts_them, f"active={active} and queued={queued}")
 
     def arrive(self, path: str = "/invocations", **request: Any) -> Call:
-        """`send`, and return once the request has a slot, a place in the queue or an answer. Hold the model first."""
+        """`send`, and return once the request has a slot, a place in the queue or an answer.
+
+        Hold the model first.
+        """
         before = sum(self._load())
         call = self.send(path, **request)
         wait_until(
@@ -144,15 +136,14 @@ class Pod(Listener):
         return call
 
     def occupy(self, count: int, path: str = "/invocations", **request: Any) -> list[Call]:
-        """Fill slots, then places in the queue, with `count` requests (?n=0, ?n=1…) that arrive in that order."""
+        """Fill slots, then the queue, with `count` requests that arrive in order: ?n=0, ?n=1…"""
         __tracebackhide__ = True
         before = sum(self._load())
-        calls = [
-            self.arrive(f"{path}{'&' if '?' in path else '?'}n={n}", **request)
-            for n in range(count)
-        ]
+        separator = "&" if "?" in path else "?"
+        calls = [self.arrive(f"{path}{separator}n={n}", **request) for n in range(count)]
         active, queued = self._load()
-        if (taken := active + queued - before) != count:
+        taken = active + queued - before
+        if taken != count:
             raise AssertionError(
                 f"Only {taken} of {count} requests are at the model or in the queue. "
                 "The others were refused or, unless model.hold() came first, answered."
@@ -164,14 +155,28 @@ class Pod(Listener):
         return calls
 
     def log(self) -> str:
-        """What nginx, and a model's container, have written. It can still be read after the pod has stopped."""
-        if len(self._programs) > 1:
-            return "".join(f"[{name}]\n{program.log()}" for name, program in self._programs.items())
-        return self._programs["sidecar"].log() if self._programs else self._last_log
+        """What nginx, and a model's container, have written. It outlasts the pod."""
+        if not self._programs:
+            return self._last_log
+        if len(self._programs) == 1:
+            return self._programs["sidecar"].log()
+        return "".join(f"[{name}]\n{program.log()}" for name, program in self._programs.items())
 
     def terminate(self) -> None:
         """Send the sidecar SIGTERM, as Kubernetes does, without waiting for it to drain."""
         self._programs["sidecar"].terminate()
+
+    def kill(self) -> None:
+        """End the sidecar at once, as the loss of its node would."""
+        self._programs["sidecar"].kill()
+        self.wait()
+
+    def freeze(self) -> None:
+        """Stop the sidecar until `thaw`. Its ports still take connections, and answer none."""
+        self._programs["sidecar"].freeze()
+
+    def thaw(self) -> None:
+        self._programs["sidecar"].thaw()
 
     def wait(self, timeout: float = PATIENCE) -> int | None:
         """The sidecar's exit status, once it has ended."""
@@ -184,7 +189,8 @@ class Pod(Listener):
         return int(metrics["sagekeel_active_requests"]), int(metrics["sagekeel_queued_requests"])
 
     def _start_model(self, stack: ExitStack) -> tuple[str, int]:
-        model = self._model = self._model or ScriptedModel()
+        self._model = self._model or ScriptedModel()
+        model = self._model
         if isinstance(model, tuple):
             return model
         if isinstance(model, ScriptedModel):
@@ -192,33 +198,37 @@ class Pod(Listener):
                 stack.enter_context(model)
             model.health_path = self.settings.get("SAGEKEEL_HEALTH_PATH", model.health_path)
             return LOOPBACK, model.port
-        from sagekeel_harness.pods.container import model_container
-
-        container = self._programs["model"] = stack.enter_context(model_container(model))
+        container = stack.enter_context(model_container(model))
+        self._programs["model"] = container
         return LOOPBACK, container.port
 
     def _start_sidecar(self, stack: ExitStack, upstream: tuple[str, int]) -> None:
         if self.runtime == "native":
-            native: NativeSidecar = stack.enter_context(native_sidecar(self.settings, upstream))
-            self.port, self.admin_port, self.pid = (
-                native.port,
-                native.admin_port,
-                native.process.pid,
-            )
-            self._programs["sidecar"] = native
-            return
-        from sagekeel_harness.pods.container import container_sidecar
+            address = self._start_native(stack, upstream)
+        else:
+            address = self._start_container(stack, upstream)
+        self.host = address.host
+        self.port = address.port
+        self.admin_port = address.admin_port
 
+    def _start_native(self, stack: ExitStack, upstream: tuple[str, int]) -> Address:
+        sidecar = stack.enter_context(native_sidecar(self.settings, upstream, self._address))
+        self.pid = sidecar.process.pid
+        self._programs["sidecar"] = sidecar
+        return sidecar.address
+
+    def _start_container(self, stack: ExitStack, upstream: tuple[str, int]) -> Address:
         try:
-            boxed = stack.enter_context(container_sidecar(self.settings, upstream))
+            sidecar = stack.enter_context(container_sidecar(self.settings, upstream, self._address))
         except SagekeelError as error:
             if not self._why_not_native:
                 raise
             raise SagekeelError(
                 f"A pod needs nginx with Lua, or Docker. {self._why_not_native} {error}"
             ) from None
-        self.port, self.admin_port, self.container = boxed.port, boxed.admin_port, boxed.wrapped
-        self._programs["sidecar"] = boxed
+        self.container = sidecar.wrapped
+        self._programs["sidecar"] = sidecar
+        return sidecar.address
 
     def _wait_for_answer(self, path: str, timeout: float) -> None:
         def answers() -> bool:
@@ -243,22 +253,27 @@ class Pod(Listener):
         self.hang_up()
 
 
-def _choose(runtime: str) -> tuple[str, str | None]:
+def _choose_runtime(runtime: str) -> tuple[str, str | None]:
     """The runtime, and why not nginx if that is the reason for the container."""
-    option = "runtime"
+    choices = get_args(Runtime.__value__)
+    rule = f"it must be one of {', '.join(choices)}."
+    if runtime not in choices:
+        raise ValueError(f"runtime is {runtime!r}; {rule}")
     if runtime == "auto":
-        option = "SAGEKEEL_POD_RUNTIME"
-        runtime = os.environ.get(option, "").lower() or runtime
-    if runtime not in get_args(Runtime):
-        kind = ValueError if option == "runtime" else SagekeelError
-        raise kind(f"{option} is {runtime!r}; it must be one of {', '.join(get_args(Runtime))}.")
-    problem = None if runtime == "container" else native_nginx_problem()
-    if problem and runtime == "native":
+        runtime = os.environ.get(_RUNTIME_VARIABLE, "").lower() or "auto"
+        if runtime not in choices:
+            raise SagekeelError(f"{_RUNTIME_VARIABLE} is {runtime!r}; {rule}")
+    if runtime == "container":
+        return "container", None
+    problem = native_nginx_problem()
+    if problem is None:
+        return "native", None
+    if runtime == "native":
         raise SagekeelError(problem)
-    return ("container" if problem or runtime == "container" else "native"), problem
+    return "container", problem
 
 
-def _address(server: str) -> tuple[str, int]:
+def _host_and_port(server: str) -> tuple[str, int]:
     url = urlsplit(server if "://" in server else f"http://{server}")
     if url.scheme != "http" or not url.hostname:
         raise ValueError(

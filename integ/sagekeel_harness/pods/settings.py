@@ -1,18 +1,20 @@
-"""From whatever a user has (limits, an endpoint, a file, a cdk.out) to the sidecar's variables."""
+"""From what a user has (limits, an endpoint, a file, a cdk.out) to the sidecar's variables."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
 from os import PathLike
-from typing import TypeAlias
 
 from sagekeel import RequestLimits, SagekeelError
 from sagekeel.inference.endpoint import Endpoint, endpoint_of
 from sagekeel.inference.kinds import SETTING_PREFIX
 from sagekeel.problems import did_you_mean
+from sagekeel_harness.pods.sockets import Address
 from sagekeel_nginx import SETTINGS
 
-Source: TypeAlias = RequestLimits | Endpoint | Mapping[str, str] | str | PathLike[str]
-Option: TypeAlias = str | float | bool
+lazy from sagekeel.sources import load
+
+type Source = RequestLimits | Endpoint | Mapping[str, str] | str | PathLike[str]
+type Option = str | float | bool
 
 
 def settings_of(source: Source, name: str | None, options: Mapping[str, Option]) -> dict[str, str]:
@@ -24,26 +26,27 @@ def settings_of(source: Source, name: str | None, options: Mapping[str, Option])
     given = source if isinstance(source, Mapping) else source.sidecar_settings
     if strays := [key for key in given if not str(key).upper().startswith(SETTING_PREFIX)]:
         raise ValueError(
-            f"{strays[0]} is not a SAGEKEEL_* variable. For a manifest's, use RequestLimits.from_json."
+            f"{strays[0]} is not a SAGEKEEL_* variable. "
+            "For a manifest's, use RequestLimits.from_json."
         )
     return {key: str(value) for key, value in given.items()} | _variables(options)
 
 
-def addresses(host: str, port: int, admin_port: int, upstream: tuple[str, int]) -> dict[str, str]:
-    model = f"[{upstream[0]}]" if ":" in upstream[0] else upstream[0]
+def address_variables(address: Address, upstream: tuple[str, int]) -> dict[str, str]:
+    model_host, model_port = upstream
+    if ":" in model_host:
+        model_host = f"[{model_host}]"
     return _variables(
         {
-            "listen": f"{host}:{port}",
-            "admin_listen": f"{host}:{admin_port}",
-            "upstream": f"{model}:{upstream[1]}",
+            "listen": f"{address.host}:{address.port}",
+            "admin_listen": f"{address.host}:{address.admin_port}",
+            "upstream": f"{model_host}:{model_port}",
         }
     )
 
 
 def endpoint_in(path: str | PathLike[str], name: str | None) -> Endpoint:
-    """The endpoint of that name in a file or a cdk.out. The name may be left out if there is only one."""
-    from sagekeel.sources import load
-
+    """The endpoint of that name in a file or a cdk.out; with no name, its only one."""
     manifests = [
         document.data
         for document in load(path, stand_ins=True).documents

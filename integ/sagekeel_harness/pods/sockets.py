@@ -1,13 +1,26 @@
-"""Loopback ports, and room for many connections."""
+"""Loopback addresses and ports, and room for many connections."""
 
 import resource
 import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+
+from sagekeel import SagekeelError
 
 LOOPBACK = "127.0.0.1"
 BACKLOG = 4096
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where one sidecar listens."""
+
+    host: str
+    port: int
+    admin_port: int
 
 
 @contextmanager
@@ -17,21 +30,36 @@ def reserved_port() -> Iterator[int]:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind((LOOPBACK, 0))
         port: int = holder.getsockname()[1]
-        # Linux lets nginx listen on a port that is only bound, and meanwhile assigns it to no parallel test.
+        # Linux lets nginx listen on a port that is only bound, and gives it to no parallel test.
         if sys.platform != "linux":
             holder.close()
         yield port
 
 
-def allow_open_files(wanted: int) -> int:
-    """Raise this process's limit on open files, often as low as 256, towards `wanted`. Returns how many it may have."""
-    soft, hard = (
-        sys.maxsize if n == resource.RLIM_INFINITY else n
-        for n in resource.getrlimit(resource.RLIMIT_NOFILE)
-    )
-    allowed = min(wanted, hard)
-    if soft < allowed:
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (allowed, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+@contextmanager
+def reserved_address() -> Iterator[Address]:
+    with reserved_port() as port, reserved_port() as admin_port:
+        yield Address(LOOPBACK, port, admin_port)
+
+
+@contextmanager
+def peer_addresses(count: int) -> Iterator[list[Address]]:
+    """Addresses for pods that are peers: the same two ports, on 127.0.0.2, 127.0.0.3 and so on."""
+    if sys.platform != "linux":
+        raise SagekeelError(
+            "Local pods can be peers only on Linux, where each has a loopback address of its own."
         )
+    with reserved_address() as shared:
+        hosts = (IPv4Address(LOOPBACK) + 1 + index for index in range(count))
+        yield [Address(str(host), shared.port, shared.admin_port) for host in hosts]
+
+
+def allow_open_files(wanted: int) -> int:
+    """Raise this process's limit on open files, often as low as 256. Returns how many it got."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = wanted
+    if hard != resource.RLIM_INFINITY:
+        allowed = min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < allowed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
     return allowed

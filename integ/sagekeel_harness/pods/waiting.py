@@ -10,7 +10,7 @@ PATIENCE = 30.0
 def wait_until(
     condition: Callable[[], object], what: str = "a condition", timeout: float = PATIENCE
 ) -> None:
-    """Return once `condition()` is true. Raises TimeoutError, naming `what`, if that takes over `timeout` seconds."""
+    """Return once `condition()` is true. After `timeout` seconds, raise TimeoutError."""
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout
     pause = 0.0005
