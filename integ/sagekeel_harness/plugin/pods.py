@@ -1,5 +1,8 @@
 """Fixtures that run pods. Nothing of the harness is imported until one of them is used."""
 
+# pytest reads each fixture's signature at start-up, which would resolve the lazy imports.
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Callable, Generator, Iterator
@@ -9,13 +12,12 @@ from typing import Any
 import pytest
 
 from sagekeel_harness.plugin.extra import need_local_extra
-
 lazy from sagekeel_harness.pods import Pod, ScriptedModel, Service, peer_addresses
 lazy from sagekeel_harness.pods.service import Balancing
 
 __all__ = ["pytest_runtest_makereport_pods", "scripted_model", "start_pod", "start_service"]
 
-_PODS = pytest.StashKey[list["Pod"]]()
+_PODS: pytest.StashKey[list[Pod]] = pytest.StashKey()
 _LOG_LINES = 60
 
 

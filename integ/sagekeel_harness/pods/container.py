@@ -20,7 +20,7 @@ from sagekeel_harness.pods.janitor import if_killed
 from sagekeel_harness.pods.model_image import ModelImage
 from sagekeel_harness.pods.settings import address_variables
 from sagekeel_harness.pods.sockets import LOOPBACK, Address, reserved_address
-from sagekeel_nginx import ADMIN_PORT, CONTEXT, PORT, WRITABLE_FOLDER
+from sagekeel_nginx import ADMIN_PORT, CONTEXT, PORT, WRITABLE_FOLDER, pre_stop_command
 
 LABEL = "sagekeel.pod"
 """Every container and network that is made here carries this label."""
@@ -51,6 +51,9 @@ class Container:
         if self.wrapped.status != "exited":
             return None
         return int(self.wrapped.attrs["State"]["ExitCode"])
+
+    def pre_stop(self) -> None:
+        self.wrapped.exec_run(pre_stop_command(0))
 
     def terminate(self) -> None:
         self.wrapped.kill("SIGTERM")

@@ -10,12 +10,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sagekeel.inference.kinds import SETTING_PREFIX
 from sagekeel_harness.pods.janitor import if_killed
 from sagekeel_harness.pods.settings import address_variables
 from sagekeel_harness.pods.sockets import Address, reserved_address
 from sagekeel_harness.pods.waiting import PATIENCE
-from sagekeel_nginx import ENTRYPOINT
+from sagekeel_nginx import ENTRYPOINT, PRE_STOP
+from sagekeel_nginx.settings import PREFIX
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class NativeSidecar:
 
     def exit_status(self) -> int | None:
         return self.process.poll()
+
+    def pre_stop(self) -> None:
+        env = {**os.environ, "TMPDIR": str(self.log_file.parent)}
+        subprocess.run(["/bin/sh", PRE_STOP], env=env, check=True)
 
     def terminate(self) -> None:
         self.process.terminate()
@@ -71,7 +75,7 @@ def native_sidecar(
         janitor = if_killed("sh", "-c", 'rm -rf "$0"; kill -s KILL 0', str(folder))
         group = stack.enter_context(janitor)
         inherited = {
-            name: value for name, value in os.environ.items() if not name.startswith(SETTING_PREFIX)
+            name: value for name, value in os.environ.items() if not name.startswith(PREFIX)
         }
         env = {
             **inherited,

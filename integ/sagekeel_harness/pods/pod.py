@@ -11,11 +11,11 @@ from sagekeel_harness.pods.call import Call, Listener
 from sagekeel_harness.pods.model import ScriptedModel
 from sagekeel_harness.pods.model_image import ModelImage
 from sagekeel_harness.pods.native import native_sidecar
-from sagekeel_harness.pods.settings import Option, Source, settings_of
+from sagekeel_harness.pods.settings import Source, settings_of
 from sagekeel_harness.pods.sockets import LOOPBACK, Address
 from sagekeel_harness.pods.waiting import PATIENCE, wait_until
 from sagekeel_nginx import native_nginx_problem
-
+from sagekeel_nginx.settings import BY_NAME, Option
 lazy from sagekeel_harness.pods.container import container_sidecar, model_container
 
 type Runtime = Literal["auto", "native", "container"]
@@ -28,6 +28,7 @@ class _Program(Protocol):
     def log(self) -> str: ...
     def exit_status(self) -> int | None: ...
     def terminate(self) -> None: ...
+    def pre_stop(self) -> None: ...
     def kill(self) -> None: ...
     def freeze(self) -> None: ...
     def thaw(self) -> None: ...
@@ -56,7 +57,7 @@ class Pod(Listener):
         *,
         name: str | None = None,
         address: Address | None = None,
-        **options: Option,
+        **options: Option | None,
     ) -> None:
         super().__init__()
         self.settings = settings_of(settings, name, options)
@@ -162,6 +163,10 @@ class Pod(Listener):
             return self._programs["sidecar"].log()
         return "".join(f"[{name}]\n{program.log()}" for name, program in self._programs.items())
 
+    def pre_stop(self) -> None:
+        """Run the preStop hook without its wait: answers soon say `Connection: close`."""
+        self._programs["sidecar"].pre_stop()
+
     def terminate(self) -> None:
         """Send the sidecar SIGTERM, as Kubernetes does, without waiting for it to drain."""
         self._programs["sidecar"].terminate()
@@ -196,7 +201,9 @@ class Pod(Listener):
         if isinstance(model, ScriptedModel):
             if not model.is_entered:
                 stack.enter_context(model)
-            model.health_path = self.settings.get("SAGEKEEL_HEALTH_PATH", model.health_path)
+            model.health_path = self.settings.get(
+                BY_NAME["health_path"].variable, model.health_path
+            )
             return LOOPBACK, model.port
         container = stack.enter_context(model_container(model))
         self._programs["model"] = container

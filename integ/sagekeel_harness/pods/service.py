@@ -11,6 +11,7 @@ from sagekeel_harness.pods.loop import background_loop, run_in
 from sagekeel_harness.pods.pod import Pod
 from sagekeel_harness.pods.sockets import BACKLOG, LOOPBACK
 from sagekeel_harness.pods.waiting import PATIENCE
+from sagekeel_nginx.settings import BY_NAME
 
 type Balancing = Literal["round_robin", "random"]
 
@@ -60,11 +61,12 @@ class Service(Listener):
         run_in(self._loop, self._remove(pod))
 
     def drain(self, pod: Pod, timeout: float = PATIENCE) -> int | None:
-        """Retire a pod as a rollout does: remove it, send SIGTERM, and return its exit status."""
+        """Retire a pod as a rollout does: remove it, stop it gently, and give its exit status."""
         self.remove(pod)
+        pod.pre_stop()
         # In place of a preStop sleep. Once this is answered, nginx has accepted every connection
         # that was made before it.
-        _ = pod.send(pod.settings.get("SAGEKEEL_HEALTH_PATH", "/ping"), method="GET").body
+        _ = pod.send(BY_NAME["health_path"].value_in(pod.settings), method="GET").body
         pod.terminate()
         return pod.wait(timeout)
 

@@ -6,37 +6,44 @@ from os import PathLike
 
 from sagekeel import RequestLimits, SagekeelError
 from sagekeel.inference.endpoint import Endpoint, endpoint_of
-from sagekeel.inference.kinds import SETTING_PREFIX
-from sagekeel.problems import did_you_mean
 from sagekeel_harness.pods.sockets import Address
-from sagekeel_nginx import SETTINGS
-
+from sagekeel_nginx.settings import BY_NAME, PREFIX, Option, variables_for
 lazy from sagekeel.sources import load
 
 type Source = RequestLimits | Endpoint | Mapping[str, str] | str | PathLike[str]
-type Option = str | float | bool
+
+PEERS = BY_NAME["peers"].variable
 
 
-def settings_of(source: Source, name: str | None, options: Mapping[str, Option]) -> dict[str, str]:
+def settings_of(
+    source: Source, name: str | None, options: Mapping[str, Option | None]
+) -> dict[str, str]:
     """The variables for `source`, with `options` such as `queue_timeout=1` on top."""
+    return _variables_in(source, name) | variables_for(options)
+
+
+def _variables_in(source: Source, name: str | None) -> dict[str, str]:
     if isinstance(source, str | PathLike):
         source = endpoint_in(source, name)
     if isinstance(source, RequestLimits):
-        return _variables({**asdict(source), **options})
-    given = source if isinstance(source, Mapping) else source.sidecar_settings
-    if strays := [key for key in given if not str(key).upper().startswith(SETTING_PREFIX)]:
-        raise ValueError(
-            f"{strays[0]} is not a SAGEKEEL_* variable. "
-            "For a manifest's, use RequestLimits.from_json."
-        )
-    return {key: str(value) for key, value in given.items()} | _variables(options)
+        return variables_for(asdict(source))
+    if isinstance(source, Endpoint):
+        # Its peers are a cluster's pods. A local pod must never look for them, or hand them work.
+        return {key: value for key, value in source.sidecar_settings.items() if key != PEERS}
+    for key in source:
+        if not str(key).upper().startswith(PREFIX):
+            raise ValueError(
+                f"{key} is not a SAGEKEEL_* variable. "
+                "For a manifest's, use RequestLimits.from_json."
+            )
+    return {key: str(value) for key, value in source.items()}
 
 
 def address_variables(address: Address, upstream: tuple[str, int]) -> dict[str, str]:
     model_host, model_port = upstream
     if ":" in model_host:
         model_host = f"[{model_host}]"
-    return _variables(
+    return variables_for(
         {
             "listen": f"{address.host}:{address.port}",
             "admin_listen": f"{address.host}:{address.admin_port}",
@@ -63,16 +70,3 @@ def endpoint_in(path: str | PathLike[str], name: str | None) -> Endpoint:
         fix = "Give the path of one stack's template." if name else "Choose one with name=."
         raise SagekeelError(f"{path} has several endpoints: {names}. {fix}")
     return chosen[0]
-
-
-def _variables(options: Mapping[str, Option]) -> dict[str, str]:
-    known = {
-        setting.variable.removeprefix(SETTING_PREFIX).lower(): setting.variable
-        for setting in SETTINGS
-    }
-    for name in options.keys() - known:
-        raise ValueError(f"The sidecar has no setting {name!r}.{did_you_mean(name, known)}")
-    return {
-        known[name]: str(value).lower() if isinstance(value, bool) else str(value)
-        for name, value in options.items()
-    }

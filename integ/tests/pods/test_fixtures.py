@@ -18,7 +18,8 @@ import json, os, pathlib, signal, time
 from sagekeel import RequestLimits
 
 def test_waits(start_pod):
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs with it ignored.
+    # A shell starts background jobs with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     pod = start_pod(RequestLimits(1), runtime=os.environ["RUNTIME"])
     pod.model.hold()
     pod.occupy(1)

@@ -1,5 +1,6 @@
 import asyncio
-from http.client import IncompleteRead
+import socket
+from http.client import HTTPConnection, IncompleteRead
 
 import aiohttp
 import pytest
@@ -76,6 +77,86 @@ def test_it_goes_down_and_comes_back_on_the_same_port(scripted_model):
         post(scripted_model)
     scripted_model.start()
     assert post(scripted_model).json() == {"ok": True}
+
+
+@pytest.mark.parametrize("events", [(), ["a", "[DONE]"]], ids=["whole", "streamed"])
+def test_it_can_promise_keep_alive_and_close_on_the_next_request(scripted_model, events):
+    scripted_model.reply = Reply(events=events, close_after=0.05)
+    connection = HTTPConnection("127.0.0.1", scripted_model.port, timeout=30)
+    connection.request("POST", "/first")
+    response = connection.getresponse()
+    assert response.read()
+    assert not response.will_close
+    connection.request("POST", "/second")
+    with pytest.raises(ConnectionError):
+        connection.getresponse()
+    assert [(seen.path, seen.outcome) for seen in scripted_model.seen] == [("/first", "answered")]
+
+
+@pytest.mark.parametrize("events", [(), ["a", "b"]], ids=["whole", "streamed"])
+def test_it_can_work_on_after_a_hang_up(scripted_model, events):
+    scripted_model.script(Reply(works_on=True, events=events))
+    scripted_model.hold()
+    for count in (1, 2):
+        call = post(scripted_model)
+        scripted_model.wait_for(count)
+        call.hang_up()
+    wait_until(lambda: scripted_model.hang_ups == 1)
+    assert [seen.outcome for seen in scripted_model.seen] == ["open", "hung_up"]
+    assert (scripted_model.active, scripted_model.peak) == (1, 2)
+    scripted_model.release()
+    wait_until(lambda: not scripted_model.active)
+    assert scripted_model.hang_ups == 2
+
+
+def test_going_down_ends_work_that_would_go_on(scripted_model):
+    scripted_model.reply = Reply(works_on=True, latency=3600)
+    call = post(scripted_model)
+    scripted_model.wait_for(1)
+    scripted_model.stop()
+    wait_until(lambda: not scripted_model.active)
+    assert scripted_model.seen[0].outcome == "reset"
+    call.hang_up()
+    scripted_model.start()
+
+
+def test_a_blocking_reply_keeps_health_checks_waiting(scripted_model):
+    scripted_model.script(Reply(blocking=True))
+    scripted_model.hold()
+    busy = post(scripted_model)
+    scripted_model.wait_for(1)
+    health = Call(scripted_model.port, "GET", "/ping")
+    later = post(scripted_model)
+    scripted_model.wait_for(2)
+    assert not health.answered
+    scripted_model.release()
+    assert [call.body for call in (busy, health, later)] == [b'{"ok": true}', b"", b'{"ok": true}']
+
+
+def test_interim_answers_come_before_the_final_one(scripted_model):
+    scripted_model.reply = Reply(interim=[100, 103], status=201)
+    with socket.create_connection(("127.0.0.1", scripted_model.port), 30) as wire:
+        wire.sendall(b"POST / HTTP/1.1\r\nHost: m\r\nConnection: close\r\n\r\n")
+        lines = wire.makefile("rb").readlines()
+    statuses = [line.split()[1] for line in lines if line.startswith(b"HTTP/")]
+    assert statuses == [b"100", b"103", b"201"]
+    call = post(scripted_model)
+    assert (call.status, call.json()) == (201, {"ok": True})
+
+
+def test_a_streams_headers_can_come_before_its_work(scripted_model):
+    scripted_model.reply = Reply(events=["a"], latency=3600, headers_first=True)
+    call = post(scripted_model)
+    assert call.status == 200
+    call.hang_up()
+
+
+def test_a_client_that_leaves_at_the_last_event_can_miss_the_end_of_the_body(scripted_model):
+    scripted_model.reply = Reply(events=["[DONE]"], end_delay=3600)
+    call = post(scripted_model)
+    assert next(call.events()) == "[DONE]"
+    call.hang_up()
+    wait_until(lambda: scripted_model.hang_ups == 1)
 
 
 def test_a_websocket_is_echoed(scripted_model):

@@ -1,11 +1,13 @@
 import json
 import os
+import socket
 
 import httpx
 import pytest
 
 from sagekeel import RequestLimits, SagekeelError
-from sagekeel_harness.pods import ModelImage, Pod, Reply, ScriptedModel, container
+from sagekeel.inference.endpoint import Endpoint
+from sagekeel_harness.pods import ModelImage, Pod, Reply, ScriptedModel, container, wait_until
 from sagekeel_harness.pods import pod as pod_module
 
 LIMITS = RequestLimits(max_concurrent_requests=10, max_queue_size=5, overflow_status_code=503)
@@ -121,6 +123,38 @@ def test_a_bad_argument_names_what_would_do(options, message):
         Pod(LIMITS, **options)
 
 
+def test_lists_and_mappings_are_spelt_as_the_sidecar_reads_them():
+    pod = Pod(LIMITS, cancel_paths=["/a", "/b"], priorities={"chat": 10}, tenant_header=None)
+    assert pod.settings["SAGEKEEL_CANCEL_PATHS"] == "/a,/b"
+    assert pod.settings["SAGEKEEL_PRIORITIES"] == "chat=10"
+    assert "SAGEKEEL_TENANT_HEADER" not in pod.settings
+
+
+def test_a_local_pod_does_not_look_for_a_clusters_peers():
+    settings = {"SAGEKEEL_PEERS": "chat-peers.default.svc", "SAGEKEEL_QUEUE_TIMEOUT": "5"}
+    endpoint = Endpoint("chat", "Deployment", LIMITS, 2, 5, settings)
+    assert Pod(endpoint).settings == {"SAGEKEEL_QUEUE_TIMEOUT": "5"}
+
+
+@pytest.mark.parametrize("runtime", ["native", "container"])
+def test_a_frozen_pod_answers_once_thawed_and_a_killed_one_is_gone(start_pod, runtime):
+    pod = start_pod(LIMITS, runtime=runtime)
+    pod.freeze()
+    call = pod.send()
+    with pytest.raises(httpx.ReadTimeout):
+        httpx.get(f"{pod.admin_url}/live", timeout=httpx.Timeout(30, read=0.2))
+    pod.thaw()
+    assert call.status == 200
+    pod.kill()
+    assert pod.wait() != 0
+    wait_until(lambda: not is_listening(pod.port), "the port to close")
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def test_the_callers_own_sidecar_variables_do_not_reach_a_pod(start_pod, monkeypatch):
     monkeypatch.setenv("SAGEKEEL_MAX_BODY_SIZE", "1")
     assert start_pod(LIMITS, runtime="native").send(body=b"[1, 2]").status == 200
@@ -144,7 +178,7 @@ def test_with_neither_nginx_nor_docker_the_error_names_both(monkeypatch, tmp_pat
 def test_an_engine_in_a_virtual_machine_gets_loopback_ports_and_the_hosts_name(
     start_pod, monkeypatch
 ):
-    """Such an engine resolves host.docker.internal. Here the name is given an address, at which no model listens."""
+    """Such an engine resolves host.docker.internal. Here it is an address with no model."""
     monkeypatch.setattr(container, "_engine_shares_our_loopback", lambda: False)
     monkeypatch.setitem(
         container._LOCKED_DOWN, "extra_hosts", {"host.docker.internal": "127.0.0.1"}

@@ -2,9 +2,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 
 from sagekeel import RequestLimits
-from sagekeel_harness.pods import Reply, wait_until
+from sagekeel_harness.pods import Reply, Service, wait_until
 
 
 def test_connections_go_to_the_pods_in_turn_and_stay_there(start_service):
@@ -16,11 +17,27 @@ def test_connections_go_to_the_pods_in_turn_and_stay_there(start_service):
     assert [len(pod.model.seen) for pod in service.pods] == [3, 1, 0]
 
 
+def test_random_balancing_is_uneven_and_repeats_with_its_seed(start_service):
+    pods = start_service(RequestLimits(), replicas=3).pods
+
+    def picks(seed):
+        with Service(pods, balancing="random", seed=seed) as service:
+            return [service.send().json() for _ in range(20)]
+
+    for number, pod in enumerate(pods):
+        pod.model.reply = Reply(body=b"%d" % number)
+    assert picks(1) == picks(1) != picks(2)
+    assert set(picks(1)) == {0, 1, 2}
+    assert picks(1) != [number % 3 for number in range(20)]
+    with pytest.raises(ValueError, match="round_robin or random"):
+        Service(pods, balancing="least")
+
+
 def test_a_hang_up_reaches_the_model(start_service):
     service = start_service(RequestLimits(1), replicas=1)
     model = service.pods[0].model
     model.hold()
-    call = service.send()
+    call = service.send("/v1/completions")
     model.wait_for(1)
     call.hang_up()
     wait_until(lambda: not model.active)

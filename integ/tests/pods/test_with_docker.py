@@ -7,7 +7,7 @@ import pytest
 
 @pytest.fixture
 def with_docker(root, tmp_path):
-    """Runs the script on a machine whose `docker` exits as told, and that has no apt-get to install an engine."""
+    """Runs the script where `docker` exits as told, and no apt-get can install an engine."""
     for name in ("bash", "dirname", "sh"):
         (tmp_path / name).symlink_to(shutil.which(name))
 
