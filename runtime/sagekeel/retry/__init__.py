@@ -1,4 +1,4 @@
-"""Retry policies, and the one decision that the decorator, the job runner, the executor and explain share."""
+"""Retry policies, and the one decision that `retrying`, `run_job`, the executor and explain use."""
 
 from sagekeel.retry.classify import JobFailed, classify
 from sagekeel.retry.clock import Clock

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+lazy from botocore import exceptions
+
 from sagekeel.retry.policy import ExceptionType
 
 THROTTLING_CODES = frozenset(
@@ -45,14 +47,12 @@ class JobFailed(Exception):
 
 
 def classify_reason(reason: str) -> ExceptionType | None:
-    """The type of a job's FailureReason. Only its start counts: users' code can print anything into the rest."""
+    """The type of a FailureReason. Only its start counts: a job's own code writes the rest."""
     return _BY_REASON.get(reason.partition(":")[0])
 
 
 def classify(error: BaseException) -> ExceptionType | None:
     """The type of a boto3 error or a failed job; None for what no policy retries."""
-    from botocore import exceptions
-
     if isinstance(error, JobFailed):
         return classify_reason(error.reason)
     if isinstance(error, exceptions.ClientError):

@@ -3,10 +3,10 @@
 import threading
 import time
 from typing import Protocol
+lazy import asyncio
 
-_LONGEST_SLEEP = (
-    86_400.0  # A legal wait can be centuries, which is more than the system's timers take.
-)
+# A legal wait can be centuries, which is more than the system's timers take.
+_LONGEST_SLEEP = 86_400.0
 
 
 class Clock(Protocol):
@@ -28,6 +28,4 @@ class SystemClock:
             seconds -= _LONGEST_SLEEP
 
     async def sleep_async(self, seconds: float) -> None:
-        import asyncio
-
         await asyncio.sleep(seconds)

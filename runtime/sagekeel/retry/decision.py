@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from sagekeel.durations import format_duration
 from sagekeel.retry.policy import ExceptionType, RetryPolicy
 
-History = Mapping[ExceptionType, int]
+type History = Mapping[ExceptionType, int]
 """How many failures of each type have been retried so far."""
 
 AUTOMATIC = RetryPolicy([ExceptionType.SERVICE_FAULT, ExceptionType.THROTTLING])
@@ -28,7 +28,10 @@ class Stop:
 def decide(
     policies: Sequence[RetryPolicy], error: ExceptionType | None, history: History, elapsed: float
 ) -> Wait | Stop:
-    """What to do about `error` (None if of no retryable type), `elapsed` seconds after the first attempt began."""
+    """What to do about a failure, `elapsed` seconds after the first attempt began.
+
+    `error` is None for a failure of no retryable type.
+    """
     if error is None:
         return Stop("no policy can retry this kind of failure")
     policy = policy_for(policies, error)
@@ -38,13 +41,12 @@ def decide(
     if policy.max_attempts is not None and retries >= policy.max_attempts:
         return Stop(f"MaxAttempts is {policy.max_attempts}, and that many retries were made")
     if policy.expire_after_min is not None and elapsed >= policy.expire_after_min * 60:
-        return Stop(
-            f"ExpireAfterMin is {policy.expire_after_min}, and it failed {format_duration(elapsed)} in"
-        )
+        when = format_duration(elapsed)
+        return Stop(f"ExpireAfterMin is {policy.expire_after_min}, and it failed {when} in")
     seconds = wait_before(policy, retries + 1)
-    return (
-        Wait(seconds) if math.isfinite(elapsed + seconds) else Stop("the next wait would never end")
-    )
+    if not math.isfinite(elapsed + seconds):
+        return Stop("the next wait would never end")
+    return Wait(seconds)
 
 
 def policy_for(policies: Sequence[RetryPolicy], error: ExceptionType) -> RetryPolicy | None:
@@ -71,13 +73,13 @@ def narrowed(
     policies: Sequence[RetryPolicy], allowed: Collection[ExceptionType]
 ) -> tuple[RetryPolicy, ...]:
     """`policies` with only the `allowed` types, each type in the first policy that names it."""
-    left, kept = set(allowed), []
+    uncovered = set(allowed)
+    kept = []
     for policy in policies:
-        if types := [error for error in policy.exception_types if error in left]:
-            left.difference_update(types)
-            kept.append(
-                policy
-                if len(types) == len(policy.exception_types)
-                else replace(policy, exception_types=types)
-            )
+        types = [error for error in policy.exception_types if error in uncovered]
+        uncovered.difference_update(types)
+        if len(types) == len(policy.exception_types):
+            kept.append(policy)
+        elif types:
+            kept.append(replace(policy, exception_types=types))
     return tuple(kept)

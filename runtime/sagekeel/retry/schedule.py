@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sagekeel.durations import format_duration
@@ -17,7 +17,7 @@ _ENDLESS = 2**53
 
 @dataclass(frozen=True)
 class Outage:
-    """A run of like failures, as seen from its next attempt."""
+    """A run of failures of one type, as seen from its next attempt."""
 
     error: ExceptionType | None
     takes: float = 0.0
@@ -29,7 +29,7 @@ class Outage:
 
 
 @dataclass(frozen=True)
-class Leap:
+class SkippedAttempts:
     attempts: int
     seconds: float
 
@@ -44,81 +44,99 @@ class Schedule:
     """How many are made in all; None if they never end."""
     last_start: float
     """Also the longest outage that the step survives."""
+    longest_wait: float
+    """Also the worst lateness: how long after an outage's end the step can still be waiting."""
     reason: str
 
 
-def leap(
+def fast_forward(
     policies: Sequence[RetryPolicy], outage: Outage, history: History, elapsed: float
-) -> Leap | Stop:
-    """Pass over the attempts, from one that starts now, that will fail and be retried. Stop if they never end."""
+) -> SkippedAttempts | Stop:
+    """The attempts, from one that starts now, that fail and are retried. Stop if they never end."""
     error = outage.error
     policy = policy_for(policies, error) if error else None
     if error is None or policy is None:
-        return Leap(0, 0.0)
+        return SkippedAttempts(0, 0.0)
     retries = retries_under(policy, policies, history)
 
     def start_of(attempt: int) -> float:
         return attempt * outage.takes + total_wait(policy, retries + 1, attempt)
 
-    def is_last(attempt: int) -> bool:
+    def is_not_retried(attempt: int) -> bool:
         start = start_of(attempt)
         if attempt >= outage.attempts or start >= outage.seconds:
             return True
-        later = {**history, error: history.get(error, 0) + attempt}
-        return isinstance(decide(policies, error, later, elapsed + start + outage.takes), Stop)
+        history_then = {**history, error: history.get(error, 0) + attempt}
+        failed_at = elapsed + start + outage.takes
+        return isinstance(decide(policies, error, history_then, failed_at), Stop)
 
-    count = _first(is_last)
-    return Stop(endless_reason(policy)) if count == _ENDLESS else Leap(count, start_of(count))
+    count = bisect_left(range(_ENDLESS), True, key=is_not_retried)
+    if count == _ENDLESS:
+        return Stop(endless_reason(policy))
+    return SkippedAttempts(count, start_of(count))
 
 
 def schedule(policies: Sequence[RetryPolicy], error: ExceptionType) -> Schedule:
-    starts: list[float] = []
-    retries, now = 0, 0.0
+    policy = policy_for(policies, error)
+    starts = [0.0]
+    retries = 0
+    now = 0.0
     while True:
         if retries == ATTEMPTS_ONE_BY_ONE:
-            rest = leap(policies, Outage(error), {error: retries}, now)
+            rest = fast_forward(policies, Outage(error), {error: retries}, now)
             if isinstance(rest, Stop):
-                return Schedule(tuple(starts), None, now, rest.reason)
-            retries, now = retries + rest.attempts, now + rest.seconds
-        if retries == len(starts):
-            starts.append(now)
+                listed = tuple(starts[:retries])
+                return Schedule(listed, None, now, _longest_wait(policy, retries), rest.reason)
+            retries += rest.attempts
+            now += rest.seconds
         decision = decide(policies, error, {error: retries}, now)
         if isinstance(decision, Stop):
-            return Schedule(tuple(starts), retries + 1, now, decision.reason)
-        retries, now = retries + 1, now + decision.seconds
+            listed = tuple(starts[: min(retries + 1, ATTEMPTS_ONE_BY_ONE)])
+            longest_wait = _longest_wait(policy, retries)
+            return Schedule(listed, retries + 1, now, longest_wait, decision.reason)
+        retries += 1
+        now += decision.seconds
+        starts.append(now)
+
+
+def _longest_wait(policy: RetryPolicy | None, retries: int) -> float:
+    """Waits only grow or only shrink, so the longest is the first or the last."""
+    if policy is None or retries == 0:
+        return 0.0
+    return max(wait_before(policy, 1), wait_before(policy, retries))
 
 
 def total_wait(policy: RetryPolicy, first_retry: int, count: int) -> float:
     """The sum of `count` waits, from the one before `first_retry`."""
-    first, rate = wait_before(policy, first_retry), policy.backoff_rate
+    first = wait_before(policy, first_retry)
+    rate = policy.backoff_rate
     if count == 0 or first == 0:
         return 0.0
-    if rate in (0, 1):
-        return first * count if rate else first
+    if rate == 0:
+        return first
+    if rate == 1:
+        return first * count
     try:
-        return (
-            first * math.expm1(count * math.log(rate)) / (rate - 1)
-        )  # A geometric sum, exact near a rate of 1.
+        # first * (rate^count - 1) / (rate - 1), in a form that stays exact near a rate of 1.
+        return first * math.expm1(count * math.log(rate)) / (rate - 1)
     except OverflowError:
         return math.inf
 
 
 def never_expires(policy: RetryPolicy) -> bool:
     """Whether the waits shrink so fast that they never add up to the policy's expiry."""
-    return (
-        bool(policy.expire_after_min)
-        and total_wait(policy, 1, _ENDLESS) < (policy.expire_after_min or 0) * 60
-    )
+    if not policy.expire_after_min:
+        return False
+    return total_wait(policy, 1, _ENDLESS) < policy.expire_after_min * 60
 
 
 def endless_reason(policy: RetryPolicy) -> str:
     return (
-        f"the waits add up to at most {format_duration(total_wait(policy, 1, _ENDLESS))}, never to ExpireAfterMin "
-        f"({policy.expire_after_min}), so the step would retry without pause until the attempts themselves used up "
-        "that time; give IntervalSeconds and BackoffRate of 1 or more"
+        f"the waits add up to at most {format_duration(total_wait(policy, 1, _ENDLESS))}, "
+        f"never to ExpireAfterMin ({policy.expire_after_min}), so the step would retry without "
+        "pause until the attempts themselves used up that time; "
+        "give IntervalSeconds and BackoffRate of 1 or more"
     )
 
 
-def _first(holds: Callable[[int], bool]) -> int:
-    """The least number for which `holds`, which stays true from there on; _ENDLESS if there is none."""
-    return bisect_left(range(_ENDLESS), True, key=holds)
+leap = fast_forward

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from sagekeel import ExceptionType, RetryPolicy
 from sagekeel.retry.decision import Stop, Wait, decide
-from sagekeel.retry.schedule import Leap, Outage, leap, never_expires, schedule
+from sagekeel.retry.schedule import Outage, SkippedAttempts, fast_forward, never_expires, schedule
 
 CAPACITY, INTERNAL, THROTTLING = (
     ExceptionType.CAPACITY_ERROR,
@@ -96,6 +96,6 @@ def test_a_leap_lands_where_deciding_one_by_one_does(
         if isinstance(decision, Stop):
             break
         count, now = count + 1, now + takes + decision.seconds
-    assert leap(policies, Outage(CAPACITY, takes, attempts, window + 0.1), {}, 0) == Leap(
-        count, pytest.approx(now)
-    )
+    assert fast_forward(
+        policies, Outage(CAPACITY, takes, attempts, window + 0.1), {}, 0
+    ) == SkippedAttempts(count, pytest.approx(now))

@@ -129,3 +129,39 @@ def test_jitter_only_shortens_waits():
 def test_misuse_is_refused_at_once(misuse, message):
     with pytest.raises(ValueError, match=message):
         misuse()
+
+
+def plainly_decorated(function):
+    return lambda *args: function(*args)
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [plainly_decorated, lambda fetch: lambda value: asyncio.ensure_future(fetch(value))],
+    ids=["coroutine", "task"],
+)
+@pytest.mark.parametrize(("failures", "attempts"), [(3, 4), (99, 4)])
+def test_a_coroutine_behind_a_plain_function_is_retried(hide, failures, attempts):
+    clock = VirtualClock()
+    function, calls = failing(failures)
+
+    async def fetch(value):
+        return function(value)
+
+    async def main():
+        retried = retrying(POLICY, clock=clock)(hide(fetch))
+        return await asyncio.gather(retried(7), return_exceptions=True)
+
+    [result] = asyncio.run(main())
+    assert calls == [7] * attempts
+    assert clock.now() == 70
+    assert result == 7 if failures < attempts else isinstance(result, JobFailed)
+
+
+def test_a_client_that_can_be_awaited_is_returned_as_it_is():
+    class Pool:
+        def __await__(self):
+            yield
+
+    pool = Pool()
+    assert retrying(POLICY)(lambda: pool)() is pool

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from sagekeel import ExceptionType, RetryPolicy
 from sagekeel.lint.pipeline import check_pipeline
+from sagekeel.retry.policy import policy_problems
 
 CAPACITY = [ExceptionType.CAPACITY_ERROR]
 KEYS = {
@@ -54,9 +55,8 @@ def test_the_type_and_lint_refuse_an_invalid_policy_in_the_users_own_words(optio
 def test_an_error_gives_the_option_the_value_the_range_and_the_fix():
     with pytest.raises(ValueError, match="max_attempts") as caught:
         RetryPolicy(CAPACITY, max_attempts=25)
-    assert (
-        str(caught.value)
-        == "max_attempts is 25; SageMaker allows 0 to 20. To retry for longer, use expire_after_min."
+    assert str(caught.value) == (
+        "max_attempts is 25; SageMaker allows 0 to 20. To retry for longer, use expire_after_min."
     )
 
 
@@ -96,3 +96,9 @@ def test_a_number_token_is_kept_as_it_is():
 def test_every_policy_in_range_survives_its_json(types, interval, rate, limit):
     policy = RetryPolicy(types, interval, rate, **limit)
     assert RetryPolicy.from_json(policy.to_json()) == policy
+
+
+def test_a_type_that_only_awss_schema_has_is_kept_with_a_warning():
+    data = {"ExceptionType": ["Emr.RESOURCE_LIMIT"], "MaxAttempts": 3}
+    assert [problem.code.id for problem in policy_problems(data)] == ["SK108"]
+    assert RetryPolicy.from_json(data).to_json()["ExceptionType"] == ["Emr.RESOURCE_LIMIT"]
