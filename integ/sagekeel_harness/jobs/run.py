@@ -1,0 +1,45 @@
+"""Runs one job, from its request to its result."""
+
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+
+from sagekeel.errors import SagekeelError
+from sagekeel_harness.jobs.hosts import hosts_for, workspace
+from sagekeel_harness.jobs.launch import Runtime
+from sagekeel_harness.jobs.log import JobLog
+from sagekeel_harness.jobs.process import ProcessRuntime
+from sagekeel_harness.jobs.processing import run_processing
+from sagekeel_harness.jobs.spec import CannotRun, JobFailure, JobResult, JobSpec
+from sagekeel_harness.jobs.supervisor import Job
+from sagekeel_harness.jobs.training import run_training
+
+
+def run_job(spec: JobSpec, stop: Event | None = None) -> JobResult:
+    """Runs the job's code, and returns when it has ended and nothing of it is left.
+
+    Setting `stop` ends it at once. Raises SagekeelError if the job cannot run on this machine.
+    """
+    log = JobLog(spec.on_line)
+    try:
+        with workspace() as folder:
+            result = _run(spec, folder, log, stop or Event())
+    except JobFailure as failure:
+        result = JobResult(ending="failed", failure_reason=str(failure))
+    except (CannotRun, SagekeelError) as error:
+        raise SagekeelError(f"{spec.name}: {error}") from None
+    return replace(result, log=log.text(), metrics=log.metrics)
+
+
+def _run(spec: JobSpec, folder: Path, log: JobLog, stop: Event) -> JobResult:
+    runtime: Runtime = ProcessRuntime(spec, folder)
+    match spec.kind:
+        case "Processing":
+            resources = spec.request.get("ProcessingResources", {}).get("ClusterConfig", {})
+            run = run_processing
+        case "Training":
+            resources = spec.request.get("ResourceConfig", {})
+            run = run_training
+        case "Transform":
+            raise CannotRun("Transform jobs do not run.")
+    return run(Job(spec, hosts_for(resources, folder), runtime, log, stop))
