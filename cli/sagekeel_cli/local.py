@@ -13,9 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from sagekeel.errors import SagekeelError
+lazy from sagekeel.inference.crd import generated_crds, read_crds
+lazy from sagekeel_harness.aws.local import LocalAws
+lazy from sagekeel_harness.kubernetes import ApiServer
 
-_TYPED = (signal.SIGINT, signal.SIGQUIT)
-_PASSED_ON = (*_TYPED, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+_PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,14 +26,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--kubernetes",
         action="store_true",
-        help="send manifests to a real kube-apiserver, started from PATH",
+        help="send manifests to a real kube-apiserver with kubectl, both from PATH",
     )
     parser.add_argument(
         "--crd",
         action="append",
         default=[],
         metavar="FILE",
-        help="give that server these CRDs, in place of sagekeel's own for the same kinds; implies --kubernetes",
+        help="give that server these CRDs, in place of sagekeel's own for the same kinds; "
+        "implies --kubernetes",
     )
     parser.add_argument(
         "--fault",
@@ -49,8 +53,6 @@ def run(args: argparse.Namespace) -> int:
     if not command:
         raise SagekeelError("Give a command to run, as in: sagekeel local -- npx cdk deploy")
 
-    from sagekeel_harness.aws.local import LocalAws
-
     logging.basicConfig(format="sagekeel: %(message)s")
     with ExitStack() as stack:
         aws = stack.enter_context(LocalAws())
@@ -59,23 +61,24 @@ def run(args: argparse.Namespace) -> int:
         except ValueError as error:
             raise SagekeelError(str(error)) from None
         if args.kubernetes or args.crd:
-            from sagekeel_harness.kubernetes import ApiServer
-
             aws.use_kubernetes(stack.enter_context(ApiServer(_crds(args.crd))))
         stack.enter_context(_forgetting_lookups(Path("cdk.context.json").absolute()))
         status = _run(command, aws.serve())
-        for mistake in (mistakes := aws.simulation.scenario.mistakes()):
-            print(f"sagekeel: {mistake}", file=sys.stderr)
-    return status or (2 if mistakes else 0)
+        mistakes = aws.simulation.scenario.mistakes()
+    for mistake in mistakes:
+        print(f"sagekeel: {mistake}", file=sys.stderr)
+    if mistakes and status == 0:
+        return 2
+    return status
 
 
 def _crds(files: Sequence[str]) -> list[dict[str, Any]]:
-    from sagekeel.inference.crd import generated_crds, read_crds
-
-    crds = [*generated_crds(), *(crd for file in files for crd in read_crds(file))]
-    return list(
-        {(crd["spec"]["group"], crd["spec"]["names"]["kind"]): crd for crd in crds}.values()
-    )
+    """Those in the files, and sagekeel's own for other kinds."""
+    given = [crd for file in files for crd in read_crds(file)]
+    by_kind = {}
+    for crd in [*generated_crds(), *given]:
+        by_kind[crd["spec"]["group"], crd["spec"]["names"]["kind"]] = crd
+    return list(by_kind.values())
 
 
 def _run(command: Sequence[str], environment: Mapping[str, str]) -> int:
@@ -86,15 +89,17 @@ def _run(command: Sequence[str], environment: Mapping[str, str]) -> int:
     def pass_on(number: int, _frame: object) -> None:
         if not children:
             early.append(number)
-        elif (
-            number not in _TYPED or not _in_foreground()
-        ):  # A terminal sends Ctrl-C to the command itself.
+            return
+        # A terminal sends Ctrl-C to the command itself.
+        is_sent_already = number in _FROM_KEYBOARD and _in_foreground()
+        if not is_sent_already:
             children[0].send_signal(number)
 
     with ExitStack() as stack:
         for number in _PASSED_ON:
             if signal.getsignal(number) != signal.SIG_IGN:
-                stack.callback(signal.signal, number, signal.signal(number, pass_on))
+                previous = signal.signal(number, pass_on)
+                stack.callback(signal.signal, number, previous)
         try:
             children.append(subprocess.Popen(command, env=environment, close_fds=False))
         except OSError as error:
@@ -113,26 +118,19 @@ def _in_foreground() -> bool:
 
 @contextmanager
 def _forgetting_lookups(cache: Path) -> Iterator[None]:
-    """The CDK CLI saves what it looks up, under the stack's account. A real deploy must not find moto's answers."""
-
-    def entries() -> dict[str, Any]:
-        with suppress(OSError, ValueError):
-            return dict(json.loads(cache.read_bytes()))
-        return {}
-
-    original, before = cache.read_bytes() if cache.is_file() else None, entries()
+    """The CDK CLI saves what it looks up, where a real deploy would find moto's answers."""
+    original = cache.read_bytes() if cache.is_file() else None
+    before = _entries(cache)
     try:
         yield
     finally:
-        after = entries()
-        kept = {
-            key: value for key, value in after.items() if key in before or ":account=" not in key
-        }
-        if kept != after:
+        after = _entries(cache)
+        lookups = {key for key in after if key not in before and ":account=" in key}
+        if lookups:
+            kept = {key: value for key, value in after.items() if key not in lookups}
             if kept != before:
-                cache.write_text(
-                    json.dumps(kept, indent=2, ensure_ascii=False) + "\n", encoding="utf-8"
-                )
+                text = json.dumps(kept, indent=2, ensure_ascii=False)
+                cache.write_text(text + "\n", encoding="utf-8")
             elif original is None:
                 cache.unlink()
             else:
@@ -141,3 +139,9 @@ def _forgetting_lookups(cache: Path) -> Iterator[None]:
                 f"sagekeel: what CDK looked up in local AWS was taken out of {cache.name}.",
                 file=sys.stderr,
             )
+
+
+def _entries(cache: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError):
+        return dict(json.loads(cache.read_bytes()))
+    return {}

@@ -6,7 +6,7 @@ import os
 from contextlib import ExitStack
 from functools import cache
 from threading import Lock
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import Any, Protocol, Self
 from unittest.mock import patch
 
 import boto3
@@ -16,15 +16,13 @@ from werkzeug import Request, Response
 from sagekeel.errors import SagekeelError
 from sagekeel.sources import assembly
 from sagekeel_harness.aws import bootstrap
-from sagekeel_harness.aws.cloudformation.api import Call, ChangeSet
+from sagekeel_harness.aws.cloudformation.api import CloudFormationApi
 from sagekeel_harness.aws.cloudformation.assembly import deploy_stack
 from sagekeel_harness.aws.cloudformation.cloud import Cloud
 from sagekeel_harness.aws.gateway import Gateway
 from sagekeel_harness.aws.isolation import ACCOUNT_ID, isolated, local_environment
 from sagekeel_harness.aws.storage import definition_in_s3
-
-if TYPE_CHECKING:
-    from sagekeel_harness.kubernetes import ApiServer
+lazy from sagekeel_harness.kubernetes.kubectl import Server
 
 MANIFESTS_PATH = "/_sagekeel/manifests"
 _OPEN = Lock()
@@ -68,7 +66,7 @@ class LocalAccount:
             stack.callback(_OPEN.release)
             self.notes = []
             self._cloud = Cloud(self.client, self._note)
-            self._change_sets: list[ChangeSet] = []
+            self._cloudformation = CloudFormationApi(self._cloud)
             gateway = Gateway(self._intercept)
             self._port = stack.enter_context(gateway.listening())
             stack.callback(setattr, self, "_port", 0)
@@ -97,7 +95,7 @@ class LocalAccount:
     def serve(self) -> dict[str, str]:
         """The whole environment for a child process, which reaches this account over loopback while it is open."""
         port = self._running_port()
-        server = self._cloud.manifests.server
+        server = self._cloud.clusters.server
         return local_environment(
             os.environ, port, self.region, server.kubeconfig if server else None
         )
@@ -126,14 +124,14 @@ class LocalAccount:
 
     @property
     def manifests(self) -> list[dict[str, Any]]:
-        """The Kubernetes objects that the deployed stacks hold, as they were sent."""
+        """The Kubernetes objects that the deployed stacks hold, as kubectl would have left them."""
         with self._cloud.lock:
-            return self._cloud.manifests.held()
+            return self._cloud.clusters.objects()
 
-    def use_kubernetes(self, server: "ApiServer") -> None:
-        """From now on, deploys send their manifests to this running server, and fail if it rejects one."""
+    def use_kubernetes(self, server: Server) -> None:
+        """From now on, deploys send their manifests to this running server with kubectl."""
         self._running_port()
-        self._cloud.manifests.server = server
+        self._cloud.clusters.server = server
         os.environ.update(self.serve())
 
     def _running_port(self) -> int:
@@ -145,7 +143,7 @@ class LocalAccount:
         if request.path == MANIFESTS_PATH:
             return Response(json.dumps(self.manifests), mimetype="application/json")
         if service == "cloudformation":
-            return Call(self._cloud, self._change_sets).answer(request.environ)
+            return self._cloudformation.answer(request.environ)
         return bootstrap.intercept(service, request)
 
     def _note(self, sentence: str) -> None:

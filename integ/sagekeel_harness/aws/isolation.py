@@ -1,7 +1,7 @@
 """Cuts this process, and those that it starts, off from real AWS.
 
-The environment steers new clients and child processes to the local gateway. Clients that already exist have read
-the old environment, so botocore's one way out, its HTTP session, is rerouted as well.
+The environment steers new clients and child processes to the local gateway. Clients that already
+exist have read the old environment, so botocore's one way out, its HTTP session, is rerouted too.
 """
 
 import os
@@ -30,54 +30,51 @@ _DROPPED_NAMES = {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
 def local_environment(
     inherited: Mapping[str, str], port: int, region: str, kubeconfig: Path | None
 ) -> dict[str, str]:
-    """The inherited environment, with every AWS tool pointed at the gateway's port and at nothing else."""
+    """The inherited environment, with every AWS tool pointed at the gateway's port alone."""
     kept = {
         name: value
         for name, value in inherited.items()
         if not name.upper().startswith(_DROPPED_PREFIXES) and name.upper() not in _DROPPED_NAMES
     }
-    return (
-        kept
-        | {
-            "AWS_ACCESS_KEY_ID": f"local-{get_partition(region)}",  # The CDK CLI remembers each key's partition.
-            "AWS_SECRET_ACCESS_KEY": CREDENTIALS.secret_key,
-            "AWS_REGION": region,
-            "AWS_DEFAULT_REGION": region,
-            "AWS_CONFIG_FILE": os.devnull,
-            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-            "BOTO_CONFIG": os.devnull,
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_DISABLE_HOST_PREFIX_INJECTION": "true",
-            # With an IP address, S3 clients put the bucket in the path and not in the host name.
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
-            "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{port}",
-            "AWS_ENDPOINT_URL_S3_FOR_CLOUDFORMATION": f"http://localhost:{port}",
-            "NO_PROXY": "localhost,127.0.0.1",
-            "no_proxy": "localhost,127.0.0.1",
-            "CDK_DISABLE_CLI_TELEMETRY": "true",
-            "CDK_DISABLE_VERSION_CHECK": "true",
-            "CDK_NOTICES": "false",
-            "CDK_REQUIRE_APPROVAL": "never",
-            "CDK_PROFILE": "",  # These two override cdk.json.
-            "CDK_PROXY": "",
-            "KUBECONFIG": str(
-                kubeconfig or os.devnull
-            ),  # The user's own may name a real EKS cluster.
-            "MOTO_ACCOUNT_ID": ACCOUNT_ID,  # One account, whichever role a caller has assumed.
-            "MOTO_ALLOW_NONEXISTENT_REGION": "true",
-        }
-    )
+    return kept | {
+        # The CDK CLI remembers each key's partition.
+        "AWS_ACCESS_KEY_ID": f"local-{get_partition(region)}",
+        "AWS_SECRET_ACCESS_KEY": CREDENTIALS.secret_key,
+        "AWS_REGION": region,
+        "AWS_DEFAULT_REGION": region,
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "BOTO_CONFIG": os.devnull,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_DISABLE_HOST_PREFIX_INJECTION": "true",
+        # With an IP address, S3 clients put the bucket in the path and not in the host name.
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{port}",
+        "AWS_ENDPOINT_URL_S3_FOR_CLOUDFORMATION": f"http://localhost:{port}",
+        "NO_PROXY": "localhost,127.0.0.1",
+        "no_proxy": "localhost,127.0.0.1",
+        "CDK_DISABLE_CLI_TELEMETRY": "true",
+        "CDK_DISABLE_VERSION_CHECK": "true",
+        "CDK_NOTICES": "false",
+        "CDK_REQUIRE_APPROVAL": "never",
+        "CDK_PROFILE": "",  # These two override cdk.json.
+        "CDK_PROXY": "",
+        # The user's own may name a real EKS cluster.
+        "KUBECONFIG": str(kubeconfig or os.devnull),
+        "MOTO_ACCOUNT_ID": ACCOUNT_ID,  # One account, whichever role a caller has assumed.
+        "MOTO_ALLOW_NONEXISTENT_REGION": "true",
+    }
 
 
 @contextmanager
 def isolated(
     environment: Mapping[str, str], send: Callable[[AWSPreparedRequest], AWSResponse]
 ) -> Iterator[None]:
-    """Runs with that environment and an empty moto, while `send` answers every request of every botocore client."""
+    """Runs with that environment and an empty moto, while `send` answers every botocore client."""
     signing = RequestSigner.get_auth_instance
 
     def sign_locally(signer: Any, *args: Any, **kwargs: Any) -> Any:
-        # An older client's credentials may be missing, or may refresh themselves from a process or a server.
+        # An older client's credentials may be missing, or may come from a process or a server.
         kwargs["request_credentials"] = CREDENTIALS
         return signing(signer, *args, **kwargs)
 
@@ -91,10 +88,8 @@ def isolated(
         stack.enter_context(patch.object(RequestSigner, "get_auth_instance", sign_locally))
         core = {"core": {"mock_credentials": False, "reset_boto3_session": False}}
         stack.enter_context(patch.dict(default_user_config, without_docker | core))
-        stack.enter_context(
-            MockAWS()
-        )  # Not mock_aws(), which TEST_SERVER_MODE would send to another server.
-        botocore_stubber.enabled = (
-            False  # It would answer clients that have AWS's own endpoints before `send` could.
-        )
+        # Not mock_aws(), which TEST_SERVER_MODE would send to another server.
+        stack.enter_context(MockAWS())
+        # It would answer clients that have AWS's own endpoints before `send` could.
+        botocore_stubber.enabled = False
         yield

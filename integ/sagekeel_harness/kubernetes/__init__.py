@@ -1,5 +1,5 @@
-"""A real Kubernetes API server on loopback. It validates and stores objects; no controller and no pod runs."""
+"""Kubernetes for local deploys: a real API server on loopback, or objects kept in memory."""
 
-from sagekeel_harness.kubernetes.api import ApiServer, ManifestRejected
+lazy from sagekeel_harness.kubernetes.api import ApiServer, ManifestRejected
 
 __all__ = ["ApiServer", "ManifestRejected"]

@@ -1,4 +1,4 @@
-"""Applies, reads and deletes objects on a Kubernetes API server of its own."""
+"""A Kubernetes API server of our own, with a small client for tests. Deploys use kubectl."""
 
 import json
 import ssl
@@ -11,10 +11,12 @@ from urllib.parse import quote
 import httpx
 
 from sagekeel.errors import SagekeelError
+from sagekeel.nested import mapping_at, merged, value_at
 from sagekeel_harness.kubernetes.control_plane import control_plane
+from sagekeel_harness.kubernetes.objects import without_conversion_webhook
 from sagekeel_harness.pods.waiting import wait_until
 
-Manifest = Mapping[str, Any]
+type Manifest = Mapping[str, Any]
 _PATIENCE = 120  # Seconds. It takes about three on an idle machine.
 
 
@@ -23,8 +25,12 @@ class ManifestRejected(SagekeelError):
 
 
 class ApiServer:
-    """A real kube-apiserver and etcd, from PATH, that hold the given CRDs from the start of a `with` block."""
+    """A real kube-apiserver and etcd, from PATH, that run for a `with` block and hold these CRDs.
 
+    It validates and stores objects. No controller and no pod runs.
+    """
+
+    runs_controllers = False
     kubeconfig: Path
     """For kubectl and other clients, while the block lasts."""
 
@@ -34,7 +40,8 @@ class ApiServer:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._plane = plane = stack.enter_context(control_plane())
+            plane = stack.enter_context(control_plane())
+            self._plane = plane
             self._collections: dict[tuple[str, str], Manifest] = {}
             trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             self._http = stack.enter_context(
@@ -46,9 +53,8 @@ class ApiServer:
                     timeout=_PATIENCE,
                 )
             )
-            self._wait(
-                "write its certificate", (plane.folder / "apiserver.key").exists
-            )  # Which it writes last.
+            # It writes the key after the certificate.
+            self._wait("write its certificate", (plane.folder / "apiserver.key").exists)
             trust.load_verify_locations(plane.certificate)
             self._wait("get ready", self._ready)
             self.kubeconfig = self._write_kubeconfig()
@@ -68,33 +74,25 @@ class ApiServer:
         Unless `strict`, unknown fields are dropped and not refused.
         """
         is_crd = manifest.get("kind") == "CustomResourceDefinition"
-        if is_crd:  # A conversion webhook is a pod, and no pod runs here.
-            manifest = {
-                **manifest,
-                "spec": {**manifest.get("spec", {}), "conversion": {"strategy": "None"}},
-            }
-        options = {"fieldValidation": "Strict" if strict else "Ignore"} | (
-            {"dryRun": "All"} if dry_run else {}
-        )
+        if is_crd:
+            manifest = without_conversion_webhook(manifest)
+        options = {"fieldValidation": "Strict" if strict else "Ignore"}
+        if dry_run:
+            options["dryRun"] = "All"
         if existing := self.get(manifest):
-            metadata = {
-                **manifest["metadata"],
-                "resourceVersion": existing["metadata"]["resourceVersion"],
-            }
-            stored = self._call(
-                "PUT", self._address(manifest), {**manifest, "metadata": metadata}, options
-            )
+            version = existing["metadata"]["resourceVersion"]
+            manifest = merged(manifest, {"metadata": {"resourceVersion": version}})
+            stored = self._call("PUT", self._address(manifest), manifest, options)
         else:
             stored = self._call("POST", self._collection(manifest), manifest, options)
         if is_crd and not dry_run:
-            self._wait(
-                f"serve {stored['metadata']['name']}", lambda: self._established(stored["spec"])
-            )
+            name = stored["metadata"]["name"]
+            self._wait(f"serve {name}", lambda: self._established(stored["spec"]))
         return stored
 
     def get(self, manifest: Manifest) -> dict[str, Any] | None:
-        """The stored object that has this one's apiVersion, kind, namespace and name, if there is one."""
-        if not _metadata(manifest).get("name"):
+        """The stored object with this one's apiVersion, kind, namespace and name, if any."""
+        if not value_at(manifest, "metadata", "name"):
             return None
         response = self._send("GET", self._address(manifest))
         return None if response.status_code == httpx.codes.NOT_FOUND else _body(response)
@@ -118,22 +116,22 @@ class ApiServer:
         return f"{self._collection(manifest)}/{quote(str(manifest['metadata']['name']), safe='')}"
 
     def _collection(self, manifest: Manifest) -> str:
-        version, kind = str(manifest.get("apiVersion")), str(manifest.get("kind"))
+        version = str(manifest.get("apiVersion"))
+        kind = str(manifest.get("kind"))
         resource = self._resource(version, kind)
         if resource is None:
             raise ManifestRejected(f'no matches for kind "{kind}" in version "{version}"')
-        namespace = quote(str(_metadata(manifest).get("namespace") or "default"), safe="")
-        return (
-            _root(version)
-            + (f"/namespaces/{namespace}" if resource["namespaced"] else "")
-            + f"/{resource['name']}"
-        )
+        if not resource["namespaced"]:
+            return f"{_root(version)}/{resource['name']}"
+        namespace = str(mapping_at(manifest, "metadata").get("namespace") or "default")
+        return f"{_root(version)}/namespaces/{quote(namespace, safe='')}/{resource['name']}"
 
     def _resource(self, version: str, kind: str) -> Manifest | None:
         if (version, kind) not in self._collections:
             response = self._send("GET", _root(version))
-            for resource in response.json().get("resources", []) if response.is_success else []:
-                if "/" not in resource["name"]:
+            resources = response.json().get("resources", []) if response.is_success else []
+            for resource in resources:
+                if "/" not in resource["name"]:  # Not a subresource, such as deployments/scale.
                     self._collections[version, resource["kind"]] = resource
         return self._collections.get((version, kind))
 
@@ -168,11 +166,13 @@ class ApiServer:
     def _wait(self, what: str, done: Callable[[], bool]) -> None:
         with suppress(TimeoutError):
             wait_until(lambda: self._plane.stopped() or done(), timeout=_PATIENCE)
-        if (stopped := self._plane.stopped()) or not done():
-            cause = f": {' and '.join(stopped)} stopped" if stopped else f" in {_PATIENCE} s"
-            raise SagekeelError(
-                f"The Kubernetes API server did not {what}{cause}.\n{self._plane.logs()}"
-            )
+        if stopped := self._plane.stopped():
+            problem = f"did not {what}: {' and '.join(stopped)} stopped"
+        elif not done():
+            problem = f"did not {what} in {_PATIENCE} s"
+        else:
+            return
+        raise SagekeelError(f"The Kubernetes API server {problem}.\n{self._plane.logs()}")
 
     def _write_kubeconfig(self) -> Path:
         plane = self._plane
@@ -192,11 +192,6 @@ class ApiServer:
 
 def _root(version: str) -> str:
     return f"/apis/{quote(version)}" if "/" in version else f"/api/{quote(version)}"
-
-
-def _metadata(manifest: Manifest) -> Manifest:
-    metadata = manifest.get("metadata")
-    return metadata if isinstance(metadata, Mapping) else {}
 
 
 def _body(response: httpx.Response) -> dict[str, Any]:

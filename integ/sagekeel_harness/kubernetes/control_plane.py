@@ -1,8 +1,7 @@
-"""Runs etcd and kube-apiserver, and sees that neither they nor their files outlive this process."""
+"""Runs etcd and kube-apiserver. Neither they nor their files outlive this process."""
 
 import os
 import secrets
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -14,12 +13,22 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from sagekeel.errors import SagekeelError
+from sagekeel_harness.kubernetes.programs import find_program
 from sagekeel_harness.pods.janitor import if_killed
 
-_CHECKOUT = Path(__file__).parents[3]
-# Sockets in the private folder, since etcd has no password. etcd wants their names to look like HOST:PORT.
-_ETCD_CLIENTS, _ETCD_PEERS = "unix://clients:0", "unix://peers:0"
+# Sockets in the private folder, since etcd has no password. It wants names like HOST:PORT.
+_ETCD_CLIENTS = "unix://clients:0"
+_ETCD_PEERS = "unix://peers:0"
+_ETCD_FLAGS = [
+    "--data-dir=etcd",
+    f"--listen-client-urls={_ETCD_CLIENTS}",
+    f"--advertise-client-urls={_ETCD_CLIENTS}",
+    f"--listen-peer-urls={_ETCD_PEERS}",
+    # With the defaults, a lone member takes up to a second to elect itself.
+    "--heartbeat-interval=10",
+    "--election-timeout=100",
+    "--unsafe-no-fsync",
+]
 
 
 @dataclass(frozen=True)
@@ -40,22 +49,19 @@ class ControlPlane:
 
     def logs(self) -> str:
         """The last lines of each log."""
-        tails = {
-            name: (self.folder / f"{name}.log").read_text(errors="replace")
-            for name in self.processes
-        }
-        return "\n".join(
-            f"{name}: {line}" for name, log in tails.items() for line in log.splitlines()[-15:]
-        )
+        lines = []
+        for name in self.processes:
+            log = (self.folder / f"{name}.log").read_text(errors="replace")
+            lines += [f"{name}: {line}" for line in log.splitlines()[-15:]]
+        return "\n".join(lines)
 
 
 @contextmanager
 def control_plane() -> Iterator[ControlPlane]:
-    programs = {name: _find(name) for name in ("etcd", "kube-apiserver")}
+    programs = {name: find_program(name) for name in ("etcd", "kube-apiserver")}
     with ExitStack() as stack:
-        folder = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="sagekeel-kubernetes-"))
-        )
+        temporary = tempfile.TemporaryDirectory(prefix="sagekeel-kubernetes-")
+        folder = Path(stack.enter_context(temporary))
         token = secrets.token_hex()
         (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
         (folder / "accounts.key").write_bytes(_signing_key())
@@ -65,18 +71,16 @@ def control_plane() -> Iterator[ControlPlane]:
         held.bind(("127.0.0.1", 0))
         port = held.getsockname()[1]
 
-        group = stack.enter_context(
-            if_killed("sh", "-c", 'rm -rf -- "$1"; kill -9 0', "sh", str(folder))
-        )
+        janitor = if_killed("sh", "-c", 'rm -rf -- "$1"; kill -9 0', "sh", str(folder))
+        group = stack.enter_context(janitor)
         processes: dict[str, subprocess.Popen[bytes]] = {}
         for name, flags in (("etcd", _ETCD_FLAGS), ("kube-apiserver", _server_flags(port))):
             with (folder / f"{name}.log").open("wb") as log:
                 processes[name] = subprocess.Popen(
                     [programs[name], *flags],
                     cwd=folder,
-                    env={
-                        "PATH": os.environ.get("PATH", "")
-                    },  # etcd takes any ETCD_* variable as a flag.
+                    # Nothing more, since etcd takes any ETCD_* variable as a flag.
+                    env={"PATH": os.environ.get("PATH", "")},
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -85,17 +89,6 @@ def control_plane() -> Iterator[ControlPlane]:
             stack.enter_context(processes[name])
             stack.callback(processes[name].kill)  # Nothing that they hold is worth a graceful end.
         yield ControlPlane(folder, f"https://127.0.0.1:{port}", token, processes)
-
-
-_ETCD_FLAGS = [
-    "--data-dir=etcd",
-    f"--listen-client-urls={_ETCD_CLIENTS}",
-    f"--advertise-client-urls={_ETCD_CLIENTS}",
-    f"--listen-peer-urls={_ETCD_PEERS}",
-    "--heartbeat-interval=10",  # With the default, a lone member takes up to a second to elect itself.
-    "--election-timeout=100",
-    "--unsafe-no-fsync",
-]
 
 
 def _server_flags(port: int) -> list[str]:
@@ -128,13 +121,3 @@ def _signing_key() -> bytes:
         serialization.PrivateFormat.TraditionalOpenSSL,
         serialization.NoEncryption(),
     )
-
-
-def _find(program: str) -> Path:
-    found = shutil.which(program) or shutil.which(program, path=_CHECKOUT / ".tools" / "bin")
-    if found is None:
-        raise SagekeelError(
-            f"{program} is not on PATH. Install conda-forge's kubernetes-server and etcd, for example with "
-            "`micromamba create -p DIR -c conda-forge kubernetes-server etcd`, and put DIR/bin on PATH."
-        )
-    return Path(found).absolute()

@@ -1,5 +1,4 @@
 import json
-import os
 import socket
 import sys
 import threading
@@ -20,8 +19,13 @@ class Decoy:
         self._thread.start()
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         self.marker = folder / "credential-process-ran"
-        config, credentials = folder / "config", folder / "credentials"
-        settings = f"region = us-east-1\nendpoint_url = {self.url}\ncredential_process = touch {self.marker}\n"
+        config = folder / "config"
+        credentials = folder / "credentials"
+        settings = (
+            "region = us-east-1\n"
+            f"endpoint_url = {self.url}\n"
+            f"credential_process = touch {self.marker}\n"
+        )
         config.write_text(f"[default]\n{settings}[profile production]\n{settings}")
         credentials.write_text(
             "[production]\naws_access_key_id = AKIAIOSFODNN7EXAMPLE\naws_secret_access_key = x\n"
@@ -69,13 +73,14 @@ class Decoy:
         }
 
     def heard(self):
-        """The start of each connection so far. One of our own flushes those that are still queued."""
+        """The start of each connection so far. One of our own flushes those still queued."""
         with socket.create_connection(self._listener.getsockname()) as flush:
             flush.sendall(b"flush")
             flush.recv(1)
-        return [text for text in self._received if text != b"flush"] + [
-            b"process"
-        ] * self.marker.exists()
+        heard = [text for text in self._received if text != b"flush"]
+        if self.marker.exists():
+            heard.append(b"process")
+        return heard
 
     def close(self):
         with socket.create_connection(self._listener.getsockname()) as last:
@@ -108,14 +113,6 @@ def account():
 @pytest.fixture(scope="session")
 def sagekeel():
     return [sys.executable, "-m", "sagekeel_cli"]
-
-
-@pytest.fixture(scope="session")
-def tools_path(root):
-    """A PATH with the CDK CLI and kubectl on it."""
-    return os.pathsep.join(
-        [str(root / ".tools" / "bin"), str(root / "node_modules" / ".bin"), os.environ["PATH"]]
-    )
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Synthesizes versions of one app into the working folder: the first, a change, and one that a cluster rejects."""
+"""Synthesizes three versions of an app: the first, a change, and one that a cluster rejects."""
 
 import json
 import sys

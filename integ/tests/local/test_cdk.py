@@ -26,13 +26,15 @@ def versions(tmp_path_factory, definition):
 
 
 @pytest.fixture
-def environment(sagekeel, decoy, tools_path, tmp_path):
-    """That of a command which `sagekeel local --kubernetes` runs, on a machine where everything names the decoy."""
+def environment(sagekeel, decoy, tmp_path):
+    """What `sagekeel local --kubernetes` gives a command, where everything names the decoy."""
     docker = tmp_path / "docker"
     docker.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/docker-calls\n')
     docker.chmod(0o755)
     users = (
-        os.environ | decoy.environment | {"PATH": f"{tmp_path}:{tools_path}", "HOME": str(tmp_path)}
+        os.environ
+        | decoy.environment
+        | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "HOME": str(tmp_path)}
     )
     (tmp_path / "cdk.json").write_text(json.dumps({"profile": "production", "proxy": decoy.url}))
     script = (

@@ -46,10 +46,8 @@ def test_a_call_that_cannot_work_names_the_cause(arguments, cause, capsys):
 
 def test_signals_reach_the_command(sagekeel):
     command = [*sagekeel, "local", "--", sys.executable, "-c", COUNT_SIGNALS]
-    restore = [
-        "env",
-        "--default-signal=INT",
-    ]  # A test run in the background inherits an ignored SIGINT.
+    # A test run in the background inherits an ignored SIGINT.
+    restore = ["env", "--default-signal=INT"]
     with subprocess.Popen(
         [*restore, *command], stdout=subprocess.PIPE, start_new_session=True
     ) as process:
@@ -81,9 +79,11 @@ sagemaker = boto3.client("sagemaker")
 role = "arn:aws:iam::123456789012:role/pipeline"
 sagemaker.create_pipeline(PipelineName="p", PipelineDefinition={definition()!r}, RoleArn=role)
 arn = sagemaker.start_pipeline_execution(PipelineName="p")["PipelineExecutionArn"]
-while sagemaker.describe_pipeline_execution(PipelineExecutionArn=arn)["PipelineExecutionStatus"] == "Executing":
+describe = sagemaker.describe_pipeline_execution
+while describe(PipelineExecutionArn=arn)["PipelineExecutionStatus"] == "Executing":
     time.sleep(0.01)
-print(sagemaker.list_pipeline_execution_steps(PipelineExecutionArn=arn)["PipelineExecutionSteps"][0]["FailureReason"])
+steps = sagemaker.list_pipeline_execution_steps(PipelineExecutionArn=arn)["PipelineExecutionSteps"]
+print(steps[0]["FailureReason"])
 """
     faults = ["--fault", "Train:CAPACITY_ERROR", "--fault", "Trian:THROTTLING"]
     assert main(["local", *faults, "--", sys.executable, "-c", script]) == 2

@@ -235,7 +235,10 @@ metadata: {name: chat}
 spec:
   modelName: chat
   instanceType: ml.g5.8xlarge
-  modelSourceConfig: {modelSourceType: s3, modelLocation: chat, s3Storage: {bucketName: models, region: us-east-1}}
+  modelSourceConfig:
+    modelSourceType: s3
+    modelLocation: chat
+    s3Storage: {bucketName: models, region: us-east-1}
   worker:
     image: model
     modelInvocationPort: {containerPort: 8080}

@@ -76,9 +76,17 @@ def deploy(server, account, cdk_out):
 
 
 def test_a_rejected_object_takes_its_manifests_other_changes_back(server, deploy):
-    deploy(config_map("old", data={"v": "1"}))
+    def labelled(name, **more):
+        return config_map(name, metadata={"name": name, "labels": {"prune": ""}}, **more)
+
+    deploy(labelled("old", data={"v": "1"}), PruneLabel="prune")
     with pytest.raises(SagekeelError, match='unknown field "dta"'):
-        deploy(config_map("old", data={"v": "2"}), config_map("new"), config_map("bad", dta={}))
+        deploy(
+            labelled("old", data={"v": "2"}),
+            labelled("new"),
+            labelled("bad", dta={}),
+            PruneLabel="prune",
+        )
     assert (server.get(config_map("old"))["data"], server.get(config_map("new"))) == (
         {"v": "1"},
         None,
@@ -92,7 +100,7 @@ def test_a_manifest_that_skips_validation_loses_its_unknown_fields(server, deplo
 
 def test_an_object_that_moves_to_another_cluster_stays_on_the_server(server, deploy):
     for cluster in ("one", "two"):
-        deploy(config_map("moved"), ClusterName=cluster, PruneLabel="prune")
+        deploy(config_map("moved"), ClusterName=cluster)
     assert server.get(config_map("moved")) is not None
 
 

@@ -39,14 +39,19 @@ def template(outputs=None, **resources):
     }
 
 
-def manifest(*names, data="1", **properties):
+def manifest(*names, data="1", label="prune", **properties):
     objects = [
-        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": n}, "data": {"v": data}}
-        for n in names
+        {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": name, "labels": {label: ""}},
+            "data": {"v": data},
+        }
+        for name in names
     ]
     properties = {
         "Manifest": json.dumps(objects),
-        "PruneLabel": "prune",
+        "PruneLabel": label,
         "ClusterName": "cluster",
     } | properties
     return {"Type": "Custom::AWSCDK-EKS-KubernetesResource", "Properties": properties}
@@ -169,7 +174,7 @@ def test_the_account_always_holds_the_last_template_that_deployed(cdk_out, relea
         for versions, fails in releases:
             resources = {"Always": {"Type": "AWS::CDK::Metadata"}}
             for name, version in versions.items():
-                resources[f"M{name}"] = manifest(name + version, data=version)
+                resources[f"M{name}"] = manifest(name + version, data=version, label=name)
                 resources[f"T{name}"] = {
                     "Type": "AWS::SNS::Topic",
                     "Properties": {"TopicName": name + version},
@@ -193,7 +198,7 @@ def test_a_failed_first_deploy_leaves_nothing_and_can_be_tried_again(account, cd
 
 
 def test_manifests_are_updated_pruned_and_readable_over_http(account, cdk_out):
-    account.deploy(cdk_out(App=template(M=manifest("a", "b"), N=manifest("c"))))
+    account.deploy(cdk_out(App=template(M=manifest("a", "b"), N=manifest("c", label="other"))))
     account.deploy(cdk_out(App=template(M=manifest("a", data="2"))))
     assert held(account) == {"a": "2"}
     with urllib.request.urlopen(
@@ -276,18 +281,21 @@ def test_a_bucket_with_objects_stops_a_delete_unless_it_is_retained_or_emptied(a
 
 def test_boto3_deploys_a_yaml_template_with_parameters_and_conditions(account):
     body = """
-    Parameters: {Stage: {Type: String}, Size: {Type: "AWS::SSM::Parameter::Value<String>", Default: /size}}
+    Parameters:
+      Stage: {Type: String}
+      Size: {Type: "AWS::SSM::Parameter::Value<String>", Default: /size}
     Conditions: {Live: !Equals [!Ref Stage, live]}
     Resources:
       Alerts: {Type: AWS::SNS::Topic, Condition: Live}
-      Setting: {Type: AWS::SSM::Parameter, Properties: {Name: /setting, Type: String, Value: !Sub "${Stage}-${Size}"}}
+      Setting:
+        Type: AWS::SSM::Parameter
+        Properties: {Name: /setting, Type: String, Value: !Sub "${Stage}-${Size}"}
     """
     cloudformation, ssm, sns = map(account.client, ("cloudformation", "ssm", "sns"))
 
     def state():
-        return ssm.get_parameter(Name="/setting")["Parameter"]["Value"], len(
-            sns.list_topics()["Topics"]
-        )
+        setting = ssm.get_parameter(Name="/setting")["Parameter"]["Value"]
+        return setting, len(sns.list_topics()["Topics"])
 
     ssm.put_parameter(Name="/size", Value="large", Type="String")
     with pytest.raises(ClientError, match=r"Parameters: \[Stage\] must have values"):

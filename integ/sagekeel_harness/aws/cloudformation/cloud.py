@@ -1,28 +1,46 @@
-"""Every stack of the account, what they share, and which resource types are simulated."""
+"""Local CloudFormation as a whole: its stacks, and which resource types it simulates."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import RLock
 from typing import Any
 from urllib.parse import unquote
 
 from moto.utilities.utils import get_partition
 
-from sagekeel.errors import SagekeelError
 from sagekeel.sources import stand_ins
 from sagekeel_harness.aws import bootstrap
-from sagekeel_harness.aws.cloudformation import surroundings
-from sagekeel_harness.aws.cloudformation.manifests import Manifests
-from sagekeel_harness.aws.cloudformation.pipelines import Pipelines
+from sagekeel_harness.aws.cloudformation import kubectl_provider, operations, resource_types
+from sagekeel_harness.aws.cloudformation.operations import DeployFailed
+from sagekeel_harness.aws.cloudformation.pipelines import PIPELINE_TYPE, Pipelines
+from sagekeel_harness.aws.cloudformation.release import Release
 from sagekeel_harness.aws.cloudformation.resource import Clients, Declared, Made, ResourceType
-from sagekeel_harness.aws.cloudformation.stack import STACK, DeployFailed, Output, Release, Stack
+from sagekeel_harness.aws.cloudformation.stack import STACK_TYPE, Stack, Stacks
 from sagekeel_harness.aws.gateway import path_style
 from sagekeel_harness.aws.storage import read_text
+from sagekeel_harness.kubernetes.clusters import Clusters
 
-_STAND_INS = surroundings.StandIns()
-# These do nothing on AWS either, but for two whose one attribute the resolver works out.
-_INERT = {"AWS::CDK::Metadata", "Custom::AWSCDKCfnJson", "Custom::AWSCDKCfnJsonStringify"}
+_NOT_SIMULATED = resource_types.DeclaredOnly()
+# Nothing has to be made for these. The resolver works out CDK's JSON values, and permissions are
+# judged from the policies as they were declared.
+_NOTHING_TO_MAKE = (
+    "AWS::CDK::Metadata",
+    "AWS::IAM::Policy",
+    "AWS::IAM::RolePolicy",
+    "AWS::S3::BucketPolicy",
+    "Custom::AWSCDKCfnJson",
+    "Custom::AWSCDKCfnJsonStringify",
+)
+# The property that names each type whose names two accounts may both use.
+_NAME_PROPERTIES = {
+    "AWS::IAM::ManagedPolicy": "ManagedPolicyName",
+    "AWS::IAM::Role": "RoleName",
+    "AWS::SNS::Topic": "TopicName",
+    "AWS::SQS::Queue": "QueueName",
+    "AWS::SSM::Parameter": "Name",
+    PIPELINE_TYPE: "PipelineName",
+}
 
 
 class Cloud:
@@ -30,80 +48,77 @@ class Cloud:
 
     def __init__(self, client: Clients, note: Callable[[str], None]) -> None:
         self.lock = RLock()
-        self.stacks: list[Stack] = []
-        self.manifests = Manifests(note)
-        self._client, self._note = client, note
+        self.stacks = Stacks()
+        self.clusters = Clusters(note)
+        self._client = client
+        self._note = note
         self._passed_over: set[str] = set()
         self._types: dict[str, ResourceType] = {
-            "AWS::IAM::Role": surroundings.Roles(client),
-            "AWS::S3::Bucket": surroundings.Buckets(client),
-            "AWS::SNS::Topic": surroundings.Topics(client),
-            "AWS::SQS::Queue": surroundings.Queues(client),
-            "AWS::SSM::Parameter": surroundings.Parameters(client),
-            "AWS::SageMaker::Pipeline": Pipelines(client),
-            "Custom::AWSCDK-EKS-KubernetesResource": self.manifests,
-            "Custom::S3AutoDeleteObjects": surroundings.BucketEmptiers(client),
-            STACK: _NestedStacks(self),
+            **dict.fromkeys(_NOTHING_TO_MAKE, resource_types.DeclaredOnly()),
+            "AWS::IAM::ManagedPolicy": resource_types.ManagedPolicies(),
+            "AWS::IAM::Role": resource_types.Roles(client),
+            "AWS::S3::Bucket": resource_types.Buckets(client),
+            "AWS::SNS::Topic": resource_types.Topics(client),
+            "AWS::SQS::Queue": resource_types.Queues(client),
+            "AWS::SSM::Parameter": resource_types.Parameters(client),
+            "Custom::S3AutoDeleteObjects": resource_types.BucketEmptiers(client),
+            kubectl_provider.MANIFEST_TYPE: kubectl_provider.Manifests(self.clusters),
+            kubectl_provider.OBJECT_VALUE_TYPE: kubectl_provider.ObjectValues(self.clusters, note),
+            kubectl_provider.PATCH_TYPE: kubectl_provider.Patches(self.clusters),
+            PIPELINE_TYPE: Pipelines(client),
+            STACK_TYPE: _NestedStacks(self),
         }
 
-    def find(self, region: str, name_or_id: str) -> Stack | None:
-        """As on AWS, a deleted stack is still found by its id, but not by its name."""
-        for stack in self.stacks:
-            alive = stack.status != "DELETE_COMPLETE"
-            if stack.region == region and (
-                name_or_id == stack.id or (alive and name_or_id == stack.name)
-            ):
-                return stack
-        return None
-
-    def add(self, region: str, name: str) -> Stack:
-        self.stacks.append(Stack(self, region, name))
-        return self.stacks[-1]
-
     def deploy(self, stack: Stack, release: Release) -> None:
+        """Creates or updates the stack. Raises DeployFailed."""
         self._passed_over.clear()
-        stack.deploy(release)
+        operations.deploy(self, stack, release)
         if self._passed_over:
-            self._note(
-                f"{stack.name}: not simulated, and counted as made: {', '.join(sorted(self._passed_over))}."
-            )
+            types = ", ".join(sorted(self._passed_over))
+            self._note(f"{stack.name}: not simulated, and counted as made: {types}.")
+
+    def delete(self, stack: Stack) -> None:
+        """Raises DeployFailed."""
+        operations.delete(self, stack)
+
+    def resources(self, *types: str) -> list[Made]:
+        """Every resource of these types that a stack holds, simulated or not."""
+        return [
+            made
+            for stack in self.stacks
+            for made in stack.resources.values()
+            if made.declared.type in types
+        ]
 
     def type_of(self, name: str) -> ResourceType:
-        return self._types.get(name, _STAND_INS)
+        return self._types.get(name, _NOT_SIMULATED)
 
-    def note_stand_ins(self, declared: Declared, used: Mapping[str, Any]) -> None:
+    def with_free_name(self, declared: Declared, old: Made | None) -> Declared:
+        """moto holds one account. So a name that another account's stack has taken gets a suffix."""
+        name = _given_name(declared)
+        if name is None:
+            return declared
+        if old and _given_name(old.declared) == name:
+            return replace(declared, name_suffix=old.declared.name_suffix)
+        for made in self.resources(declared.type):
+            other = made.declared
+            shares_names = other.region == declared.region or other.type.startswith("AWS::IAM::")
+            if other.account != declared.account and shares_names and _given_name(other) == name:
+                renamed = replace(declared, name_suffix=f"-{declared.account}")
+                self._note(
+                    f"{declared.stack}/{declared.logical_id}: {other.stack} has the name {name} in "
+                    f"account {other.account}, and local AWS has one account. Here, this one is "
+                    f"called {renamed.name(_NAME_PROPERTIES[declared.type])}."
+                )
+                return renamed
+        return declared
+
+    def note_stand_ins(self, declared: Declared, used: dict[str, Any]) -> None:
         if declared.type not in self._types:
-            self._passed_over |= {declared.type} - _INERT
-        elif declared.type in ("AWS::SageMaker::Pipeline", "Custom::AWSCDK-EKS-KubernetesResource"):
+            self._passed_over.add(declared.type)
+        elif declared.type in (PIPELINE_TYPE, kubectl_provider.MANIFEST_TYPE):
             for sentence in stand_ins.described(used):
                 self._note(f"{declared.stack}/{declared.logical_id}: {sentence}")
-
-    def exports(self, region: str) -> dict[str, Output]:
-        outputs = (
-            output
-            for stack in self.stacks
-            if stack.region == region
-            for output in stack.outputs.values()
-        )
-        return {output.export: output for output in outputs if output.export}
-
-    def check_exports(self, stack: Stack, outputs: Mapping[str, Output]) -> None:
-        """Refuses to take another stack's export, or to change or drop one that is imported."""
-        wanted = {output.export: output for output in outputs.values()}
-        for name, export in self.exports(stack.region).items():
-            if export.stack_id != stack.id and name in wanted:
-                raise SagekeelError(
-                    f"Export with name {name} is already exported by stack {export.stack_id}"
-                )
-            users = [
-                other.name
-                for other in self.stacks
-                if other.region == stack.region and name in other.imports
-            ]
-            if export.stack_id == stack.id and wanted.get(name) != export and users:
-                raise SagekeelError(
-                    f"Cannot update or delete export {name} as it is in use by {', '.join(users)}."
-                )
 
     def ssm_parameter(self, region: str, name: str) -> str | None:
         if bootstrap.is_version_parameter(name):
@@ -117,31 +132,38 @@ class Cloud:
         return read_text(bucket, key, get_partition(region))
 
 
+def _given_name(declared: Declared) -> Any:
+    if declared.type not in _NAME_PROPERTIES:
+        return None
+    return declared.properties.get(_NAME_PROPERTIES[declared.type])
+
+
 @dataclass(frozen=True)
 class _NestedStacks:
     cloud: Cloud
 
     def put(self, declared: Declared, old: Made | None) -> Made:
         body = self.cloud.template_at(declared.region, declared.required("TemplateURL"))
-        parameters = {
-            name: str(value) for name, value in declared.properties.get("Parameters", {}).items()
-        }
+        given = declared.properties.get("Parameters", {})
+        parameters = {name: str(value) for name, value in given.items()}
         release = Release.read(body, parameters, declared.tags)
-        stack = old and self.cloud.find(declared.region, old.ref)
-        stack = stack or self.cloud.add(declared.region, declared.name("StackName", longest=128))
+        stack = self._stack_of(old) if old else None
+        if stack is None:
+            name = declared.name("StackName", longest=128)
+            stack = self.cloud.stacks.add(declared.account, declared.region, name)
         try:
-            stack.deploy(release)
+            operations.deploy(self.cloud, stack, release)
         except DeployFailed:
             if old is None:
                 with suppress(DeployFailed):
-                    stack.delete()
+                    self.cloud.delete(stack)
             raise
-        return Made(
-            declared,
-            stack.id,
-            {f"Outputs.{name}": output.value for name, output in stack.outputs.items()},
-        )
+        outputs = {f"Outputs.{name}": value for name, value in stack.output_values().items()}
+        return Made(declared, stack.id, outputs)
 
     def delete(self, made: Made) -> None:
-        if stack := self.cloud.find(made.declared.region, made.ref):
-            stack.delete()
+        if stack := self._stack_of(made):
+            self.cloud.delete(stack)
+
+    def _stack_of(self, made: Made) -> Stack | None:
+        return self.cloud.stacks.find(made.declared.account, made.declared.region, made.ref)

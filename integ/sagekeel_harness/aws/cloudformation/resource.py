@@ -20,19 +20,21 @@ class Declared:
     """A resource of a template, with its values resolved."""
 
     stack: str
+    account: str
+    """The account that its stack names. moto holds everything in one, ACCOUNT_ID."""
     region: str
     logical_id: str
     type: str
     properties: Mapping[str, Any]
     stack_tags: Mapping[str, str]
+    name_suffix: str = ""
+    """Added to its name in moto, when a stack of another account has taken that name."""
 
     @property
     def tags(self) -> dict[str, str]:
         """Its own, over those that it inherits from the stack."""
-        return {
-            **self.stack_tags,
-            **{tag["Key"]: str(tag["Value"]) for tag in self.properties.get("Tags", [])},
-        }
+        own = {tag["Key"]: str(tag["Value"]) for tag in self.properties.get("Tags", [])}
+        return {**self.stack_tags, **own}
 
     def is_true(self, name: str) -> bool:
         return str(self.properties.get(name)).lower() == "true"
@@ -42,15 +44,23 @@ class Declared:
             raise SagekeelError(f"Property {name} cannot be empty.")
         return self.properties[name]
 
-    def name(self, given_by: str, longest: int = 63) -> str:
-        """The name in that property, or else one made up as CloudFormation would, but the same on every run."""
-        suffix = f"{zlib.crc32(f'{self.region}/{self.stack}/{self.logical_id}'.encode()):08x}"
-        made_up = f"{self.stack}-{self.logical_id}"[: longest - 9].rstrip("-").lower()
-        return str(self.properties.get(given_by) or f"{made_up}-{suffix}")
+    def name(self, property_name: str, longest: int = 63) -> str:
+        """The name in that property, or else a generated one that is the same on every run."""
+        if given := self.properties.get(property_name):
+            stem, fifo, rest = str(given).partition(".fifo")
+            return f"{stem}{self.name_suffix}{fifo}{rest}"
+        identity = f"{self.account}/{self.region}/{self.stack}/{self.logical_id}"
+        checksum = f"-{zlib.crc32(identity.encode()):08x}"
+        prefix = f"{self.stack}-{self.logical_id}"[: longest - len(checksum)]
+        return prefix.rstrip("-").lower() + checksum
 
     def arn(self, service: str, resource: str) -> str:
-        region = "" if service in ("iam", "s3") else self.region
-        return f"arn:{get_partition(self.region)}:{service}:{region}:{'' if service == 's3' else ACCOUNT_ID}:{resource}"
+        partition = get_partition(self.region)
+        if service == "s3":
+            return f"arn:{partition}:s3:::{resource}"
+        if service == "iam":
+            return f"arn:{partition}:iam::{ACCOUNT_ID}:{resource}"
+        return f"arn:{partition}:{service}:{self.region}:{ACCOUNT_ID}:{resource}"
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,7 @@ class ResourceType(Protocol):
     """Either method fails the deploy by raising SagekeelError or one of botocore's errors."""
 
     def put(self, declared: Declared, old: Made | None) -> Made:
-        """Creates it, or updates `old`. A new `ref` means that it was replaced, and the stack deletes the old one."""
+        """Creates it, or updates `old`. After a new `ref`, the stack deletes the old one."""
 
     def delete(self, made: Made) -> None: ...
 

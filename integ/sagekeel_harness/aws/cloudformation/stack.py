@@ -1,75 +1,19 @@
-"""One stack: deploying a template to it, rolling that back, and deleting it."""
+"""What CloudFormation remembers: each stack's state, and the exports that tie stacks together."""
 
 import uuid
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
-from botocore.exceptions import BotoCoreError, ClientError
-from moto.core.exceptions import ServiceException
 from moto.core.utils import utcnow
 from moto.utilities.utils import get_partition
 
 from sagekeel.errors import SagekeelError
-from sagekeel.nested import mapping_at, value_at
-from sagekeel.sources.files import parse_text
-from sagekeel.sources.parsed import ParseError
+from sagekeel_harness.aws.cloudformation.release import Release
 from sagekeel_harness.aws.cloudformation.resource import Declared, Made
-from sagekeel_harness.aws.cloudformation.values import Values
 from sagekeel_harness.aws.isolation import ACCOUNT_ID
 
-if TYPE_CHECKING:
-    from sagekeel_harness.aws.cloudformation.cloud import Cloud
-
-STACK = "AWS::CloudFormation::Stack"
-_FAILURES = (SagekeelError, ClientError, BotoCoreError, ServiceException, ParseError, ValueError)
-
-
-class DeployFailed(SagekeelError):
-    """A stack could not be deployed or deleted. The message names the resource and the reason."""
-
-
-@dataclass(frozen=True)
-class Release:
-    """A template, with what it is deployed with."""
-
-    body: str = field(default="{}", compare=False)
-    template: Mapping[str, Any] = field(default_factory=dict)
-    parameters: Mapping[str, str] = field(default_factory=dict)
-    tags: Mapping[str, str] = field(default_factory=dict)
-
-    @classmethod
-    def read(cls, body: str, parameters: Mapping[str, str], tags: Mapping[str, str]) -> "Release":
-        try:
-            template = next((parsed.value for parsed in parse_text(body)), None)
-        except ParseError as error:
-            raise SagekeelError(f"Template format error: line {error.line}: {error}") from None
-        if not (resources := mapping_at(template, "Resources")):
-            raise SagekeelError(
-                "Template format error: At least one Resources member must be defined."
-            )
-        if not all(isinstance(value_at(resource, "Type"), str) for resource in resources.values()):
-            raise SagekeelError(
-                "Template format error: Every Resources object must contain a Type member."
-            )
-        declared = mapping_at(template, "Parameters")
-        values = {
-            name: str(its["Default"]) for name, its in declared.items() if "Default" in its
-        } | dict(parameters)
-        if missing := declared.keys() - values.keys():
-            raise SagekeelError(f"Parameters: [{', '.join(sorted(missing))}] must have values")
-        if unknown := values.keys() - declared.keys():
-            raise SagekeelError(
-                f"Parameters: [{', '.join(sorted(unknown))}] do not exist in the template"
-            )
-        return cls(body, mapping_at(template), values, tags)
-
-    @property
-    def resources(self) -> dict[str, Any]:
-        return mapping_at(self.template, "Resources")
+STACK_TYPE = "AWS::CloudFormation::Stack"
 
 
 class Output(NamedTuple):
@@ -88,152 +32,104 @@ class Event(NamedTuple):
 
 
 class Stack:
-    def __init__(self, cloud: "Cloud", region: str, name: str) -> None:
-        self.cloud, self.region, self.name = cloud, region, name
-        self.id = f"arn:{get_partition(region)}:cloudformation:{region}:{ACCOUNT_ID}:stack/{name}/{uuid.uuid4()}"
+    def __init__(self, account: str, region: str, name: str) -> None:
+        self.account = account
+        self.region = region
+        self.name = name
+        self.arn_prefix = f"arn:{get_partition(region)}:cloudformation:{region}:{ACCOUNT_ID}"
+        self.id = f"{self.arn_prefix}:stack/{name}/{uuid.uuid4()}"
         self.created = utcnow()
         self.status = "REVIEW_IN_PROGRESS"
         self.protected = False
         self.release = Release()
         self.resources: dict[str, Made] = {}
+        """By logical id, each after those that it depends on."""
         self.outputs: dict[str, Output] = {}
         self.imports: set[str] = set()
+        """The names of the exports that it uses."""
         self.events: list[Event] = []
 
-    def deploy(self, release: Release) -> None:
-        """Brings the stack to `release`. Otherwise it puts everything back, and raises DeployFailed."""
-        verb = "CREATE" if self.status == "REVIEW_IN_PROGRESS" else "UPDATE"
-        self._become(f"{verb}_IN_PROGRESS")
-        rollout = _Rollout(self, release)
-        try:
-            outputs = rollout.run()
-        except _FAILURES as error:
-            rollback = "ROLLBACK" if verb == "CREATE" else "UPDATE_ROLLBACK"
-            self._become(f"{rollback}_IN_PROGRESS", str(error))
-            for undo in reversed(rollout.undo):
-                with suppress(*_FAILURES):
-                    undo()
-            self._become(f"{rollback}_COMPLETE")
-            raise DeployFailed(f"{self.name}: {error}") from None
-        for name, old in reversed(self.resources.items()):
-            new = rollout.made.get(name)
-            if new is None or new.ref != old.ref:
-                with suppress(
-                    DeployFailed
-                ):  # As on AWS, a failed clean-up does not fail the update.
-                    self.remove(
-                        old, self.release, "UpdateReplacePolicy" if new else "DeletionPolicy"
-                    )
-        self.release, self.resources, self.outputs = release, rollout.made, outputs
-        self.imports = rollout.values.imports
-        self._become(f"{verb}_COMPLETE")
+    @property
+    def exports(self) -> dict[str, Output]:
+        return {output.export: output for output in self.outputs.values() if output.export}
 
-    def delete(self) -> None:
-        """Raises DeployFailed, and keeps what it could not delete."""
-        self._become("DELETE_IN_PROGRESS")
-        try:
-            self.cloud.check_exports(self, {})
-            for name in reversed(list(self.resources)):
-                self.remove(self.resources[name], self.release, "DeletionPolicy")
-                del self.resources[name]
-        except SagekeelError as error:
-            self._become("DELETE_FAILED", str(error))
-            raise DeployFailed(f"{self.name}: {error}") from None
-        self.outputs, self.imports = {}, set()
-        self._become("DELETE_COMPLETE")
+    def output_values(self) -> dict[str, str]:
+        return {name: output.value for name, output in self.outputs.items()}
 
-    def remove(self, made: Made, release: Release, policy: str, *retaining: str) -> None:
-        declared = made.declared
-        if release.resources[declared.logical_id].get(policy) in (
-            retaining or ("Retain", "RetainExceptOnCreate")
-        ):
-            self.record(declared.logical_id, declared.type, made.ref, "DELETE_SKIPPED")
-            return
-        try:
-            self.cloud.type_of(declared.type).delete(made)
-        except _FAILURES as error:
-            self.record(declared.logical_id, declared.type, made.ref, "DELETE_FAILED", str(error))
-            raise DeployFailed(f"{declared.logical_id}: {error}") from None
-        self.record(declared.logical_id, declared.type, made.ref, "DELETE_COMPLETE")
-
-    def record(
-        self, logical_id: str, kind: str, physical_id: str, status: str, reason: str | None = None
-    ) -> None:
-        # The CDK CLI orders events by their time, to the millisecond.
-        time = max(
-            [utcnow(), *(event.time + timedelta(milliseconds=1) for event in self.events[-1:])]
-        )
-        self.events.append(Event(time, logical_id, kind, physical_id, status, reason))
-
-    def _become(self, status: str, reason: str | None = None) -> None:
+    def set_status(self, status: str, reason: str | None = None) -> None:
         self.status = status
-        self.record(self.name, STACK, self.id, status, reason)
+        self.events.append(Event(self._next_time(), self.name, STACK_TYPE, self.id, status, reason))
+
+    def record(self, resource: Declared, ref: str, status: str, reason: str | None = None) -> None:
+        time = self._next_time()
+        self.events.append(Event(time, resource.logical_id, resource.type, ref, status, reason))
+
+    def _next_time(self) -> datetime:
+        if not self.events:
+            return utcnow()
+        # The CDK CLI orders events by their time, to the millisecond.
+        return max(utcnow(), self.events[-1].time + timedelta(milliseconds=1))
 
 
-class _Rollout:
-    """One pass over a template. It deletes nothing, and knows how to undo each thing that it did."""
+class Stacks:
+    """Every stack, deleted ones too. Where a method takes an account, None stands for any."""
 
-    def __init__(self, stack: Stack, release: Release) -> None:
-        self.made: dict[str, Made] = {}
-        self.undo: list[Callable[[], object]] = []
-        self.values = Values(stack, release, self._need)
-        self._stack, self._release = stack, release
-        self._begun: set[str] = set()
+    def __init__(self) -> None:
+        self._stacks: list[Stack] = []
 
-    def run(self) -> dict[str, Output]:
-        for name, resource in self._release.resources.items():
-            if self._wanted(resource):
-                self._need(name)
-        outputs = {}
-        for name, output in mapping_at(self._release.template, "Outputs").items():
-            if self._wanted(output):
-                settled = self.values.settled(output, {})
-                outputs[name] = Output(
-                    str(settled.get("Value")),
-                    mapping_at(settled, "Export").get("Name"),
-                    self._stack.id,
+    def __iter__(self) -> Iterator[Stack]:
+        return iter(self._stacks)
+
+    def add(self, account: str, region: str, name: str) -> Stack:
+        stack = Stack(account, region, name)
+        self._stacks.append(stack)
+        return stack
+
+    def within(self, account: str | None, region: str) -> list[Stack]:
+        return [
+            stack for stack in self if stack.region == region and account in (None, stack.account)
+        ]
+
+    def find(self, account: str | None, region: str, name_or_id: str) -> Stack | None:
+        """As on AWS, a deleted stack is still found by its id, but not by its name."""
+        for stack in self.within(account, region):
+            if stack.id == name_or_id:
+                return stack
+            if stack.name == name_or_id and stack.status != "DELETE_COMPLETE":
+                return stack
+        return None
+
+    def exporter(self, importer: Stack, export: str) -> Stack | None:
+        """The stack whose export of that name `importer` gets."""
+        exporters = [
+            stack for stack in self.within(None, importer.region) if export in stack.exports
+        ]
+        for stack in exporters:
+            if stack.account == importer.account:
+                return stack
+        # A stack that names no account may be meant for any.
+        for stack in exporters:
+            if ACCOUNT_ID in (stack.account, importer.account):
+                return stack
+        return None
+
+    def check_exports(self, stack: Stack, outputs: Mapping[str, Output]) -> None:
+        """Refuses to take another stack's export, or to change or drop one that is imported."""
+        wanted = {output.export: output for output in outputs.values() if output.export}
+        for other in self.within(stack.account, stack.region):
+            taken = sorted(wanted.keys() & other.exports.keys())
+            if taken and other is not stack:
+                raise SagekeelError(
+                    f"Export with name {taken[0]} is already exported by stack {other.id}"
                 )
-        self._stack.cloud.check_exports(self._stack, outputs)
-        return outputs
-
-    def _wanted(self, entry: Mapping[str, Any]) -> bool:
-        return "Condition" not in entry or bool(self.values.condition(entry["Condition"]))
-
-    def _need(self, name: str) -> Made:
-        if name in self.made:
-            return self.made[name]
-        resources = self._release.resources
-        if name not in resources or not self._wanted(resources[name]):
-            raise SagekeelError(f"Template format error: Unresolved resource dependencies [{name}]")
-        if name in self._begun:
-            raise SagekeelError(f"Circular dependency between resources: [{name}]")
-        self._begun.add(name)
-        after = resources[name].get("DependsOn", [])
-        for other in [after] if isinstance(after, str) else after:
-            if self._wanted(resources.get(other, {})):
-                self._need(other)
-
-        stack, kind, used = self._stack, resources[name]["Type"], dict[str, Any]()
-        properties = self.values.settled(mapping_at(resources[name], "Properties"), used)
-        declared = Declared(stack.name, stack.region, name, kind, properties, self._release.tags)
-        old = stack.resources.get(name)
-        self.made[name] = old if old and old.declared == declared else self._put(declared, old)
-        stack.cloud.note_stand_ins(declared, used)
-        return self.made[name]
-
-    def _put(self, declared: Declared, old: Made | None) -> Made:
-        stack, name, verb = self._stack, declared.logical_id, "UPDATE" if old else "CREATE"
-        resource_type = stack.cloud.type_of(declared.type)
-        try:
-            if old and old.declared.type != declared.type:
-                raise SagekeelError("Update of resource type is not permitted.")
-            made = resource_type.put(declared, old)
-        except _FAILURES as error:
-            stack.record(name, declared.type, old.ref if old else "", f"{verb}_FAILED", str(error))
-            raise SagekeelError(f"{name}: {error}") from None
-        stack.record(name, declared.type, made.ref, f"{verb}_COMPLETE")
-        if old and old.ref == made.ref:
-            self.undo.append(partial(resource_type.put, old.declared, made))
-        else:
-            self.undo.append(partial(stack.remove, made, self._release, "DeletionPolicy", "Retain"))
-        return made
+        for name, export in stack.exports.items():
+            importers = [
+                other.name
+                for other in self
+                if name in other.imports and self.exporter(other, name) is stack
+            ]
+            if importers and wanted.get(name) != export:
+                raise SagekeelError(
+                    f"Cannot update or delete export {name} as it is in use by "
+                    f"{', '.join(importers)}."
+                )

@@ -1,6 +1,6 @@
-"""The resources that a pipeline's steps and tests use, and stand-ins for all other types.
+"""The resources that a pipeline's steps and tests use, and a catch-all for other types.
 
-They get their names and ARNs. Their settings, such as policies and encryption, are not applied.
+They get their names and ARNs. Their other settings, such as encryption, are not applied.
 """
 
 import json
@@ -20,7 +20,8 @@ class Buckets:
     client: Clients
 
     def put(self, declared: Declared, old: Made | None) -> Made:
-        name, suffix = declared.name("BucketName"), url_suffix(declared.region)
+        name = declared.name("BucketName")
+        suffix = url_suffix(declared.region)
         if old is None or old.ref != name:
             if has_bucket(name, declared.region) and not ASSET_BUCKET.fullmatch(name):
                 raise SagekeelError(f"The bucket {name} already exists.")
@@ -50,9 +51,8 @@ class BucketEmptiers:
         s3 = self.client("s3", made.declared.region)
         with suppress(s3.exceptions.NoSuchBucket):
             while objects := s3.list_objects_v2(Bucket=made.ref).get("Contents"):
-                s3.delete_objects(
-                    Bucket=made.ref, Delete={"Objects": [{"Key": each["Key"]} for each in objects]}
-                )
+                keys = [{"Key": each["Key"]} for each in objects]
+                s3.delete_objects(Bucket=made.ref, Delete={"Objects": keys})
 
 
 @dataclass(frozen=True)
@@ -60,17 +60,17 @@ class Queues:
     client: Clients
 
     def put(self, declared: Declared, old: Made | None) -> Made:
-        fifo = declared.is_true("FifoQueue")
-        name = declared.name("QueueName").removesuffix(".fifo") + (".fifo" if fifo else "")
+        name = declared.name("QueueName").removesuffix(".fifo")
+        settings = {}
+        if declared.is_true("FifoQueue"):
+            name += ".fifo"
+            settings = {"FifoQueue": "true", "ContentBasedDeduplication": "true"}
         if old and old.attributes["QueueName"] == name:
             return Made(declared, old.ref, old.attributes)
-        settings = {"FifoQueue": "true", "ContentBasedDeduplication": "true"} if fifo else {}
-        url = self.client("sqs", declared.region).create_queue(QueueName=name, Attributes=settings)[
-            "QueueUrl"
-        ]
-        return Made(
-            declared, url, {"Arn": declared.arn("sqs", name), "QueueName": name, "QueueUrl": url}
-        )
+        sqs = self.client("sqs", declared.region)
+        url = sqs.create_queue(QueueName=name, Attributes=settings)["QueueUrl"]
+        attributes = {"Arn": declared.arn("sqs", name), "QueueName": name, "QueueUrl": url}
+        return Made(declared, url, attributes)
 
     def delete(self, made: Made) -> None:
         with suppress(ClientError):
@@ -84,9 +84,8 @@ class Topics:
     def put(self, declared: Declared, old: Made | None) -> Made:
         name = declared.name("TopicName")
         settings = {"FifoTopic": "true"} if name.endswith(".fifo") else {}
-        arn = self.client("sns", declared.region).create_topic(Name=name, Attributes=settings)[
-            "TopicArn"
-        ]
+        sns = self.client("sns", declared.region)
+        arn = sns.create_topic(Name=name, Attributes=settings)["TopicArn"]
         return Made(declared, arn, {"TopicArn": arn, "TopicName": name})
 
     def delete(self, made: Made) -> None:
@@ -119,11 +118,9 @@ class Parameters:
     client: Clients
 
     def put(self, declared: Declared, old: Made | None) -> Made:
-        name, value, kind = (
-            declared.name("Name"),
-            str(declared.required("Value")),
-            declared.required("Type"),
-        )
+        name = declared.name("Name")
+        value = str(declared.required("Value"))
+        kind = declared.required("Type")
         overwrite = old is not None and old.ref == name
         self.client("ssm", declared.region).put_parameter(
             Name=name, Value=value, Type=kind, Overwrite=overwrite
@@ -134,8 +131,20 @@ class Parameters:
         self.client("ssm", made.declared.region).delete_parameters(Names=[made.ref])
 
 
-class StandIns:
-    """A type that is not simulated. Nothing is made, but other resources can refer to it."""
+class ManagedPolicies:
+    """Permissions are judged from the declared document, so only the ARN is needed."""
+
+    def put(self, declared: Declared, old: Made | None) -> Made:
+        path = declared.properties.get("Path", "/")
+        arn = declared.arn("iam", f"policy{path}{declared.name('ManagedPolicyName', longest=128)}")
+        return Made(declared, arn, {"PolicyArn": arn})
+
+    def delete(self, made: Made) -> None:
+        pass
+
+
+class DeclaredOnly:
+    """Nothing is made, but other resources can refer to it by a name and an ARN."""
 
     def put(self, declared: Declared, old: Made | None) -> Made:
         vendor, _, rest = declared.type.partition("::")
@@ -143,9 +152,8 @@ class StandIns:
         name = declared.name(f"{kind}Name" if f"{kind}Name" in declared.properties else "Name")
         separator = ":" if service == "Lambda" else "/"
         arn = declared.arn((service or vendor).lower(), f"{kind.lower()}{separator}{name}")
-        return Made(
-            declared, name, {"Arn": arn, f"{kind}Arn": arn, "Name": name, f"{kind}Name": name}
-        )
+        attributes = {"Arn": arn, f"{kind}Arn": arn, "Name": name, f"{kind}Name": name}
+        return Made(declared, name, attributes)
 
     def delete(self, made: Made) -> None:
         pass
