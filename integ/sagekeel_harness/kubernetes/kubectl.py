@@ -32,7 +32,7 @@ class Server(Protocol):
 def kubectl(server: Server, *arguments: str, stdin: str = "") -> str:
     """Gives its output. Raises SagekeelError with its message."""
     command = [
-        find_program("kubectl"),
+        str(find_program("kubectl")),
         f"--kubeconfig={server.kubeconfig}",
         f"--cache-dir={server.kubeconfig.with_name('kubectl-cache')}",
         *arguments,
@@ -156,7 +156,8 @@ class ServerCluster:
         given = {"default", *(each.name for each in identities if each.kind == "Namespace")}
         for namespace in sorted({each.namespace for each in identities} - given):
             if not self._exists(f"namespace/{namespace}", namespace):
-                self._kubectl("create", "namespace", "--", namespace)
+                made_up = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
+                self._kubectl("create", "-f", "-", stdin=json.dumps(made_up))
                 self._note(
                     f'The namespace "{namespace}" was made up. '
                     "On AWS it must exist before the deploy."

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-lazy import jsonpatch  # type: ignore[import-untyped]
+lazy import jsonpatch
 
 from sagekeel.errors import SagekeelError
 from sagekeel.nested import mapping_at, merged, value_at

@@ -1,4 +1,4 @@
-"""What the constructs write, and what lint lets through, judged by a real API server that holds AWS's CRDs."""
+"""What the constructs write and lint lets through, judged by a real API server with AWS's CRDs."""
 
 import inspect
 import json
@@ -282,7 +282,8 @@ JUNK = [
     {},
     {"name": "a"},
 ]
-# Lint is stricter on purpose: rules across fields, what no pod may have, and numbers too large for the operator.
+# Lint is stricter on purpose: rules across fields, what no pod may have, and numbers that are too
+# large for the operator.
 BEYOND_THE_CRD = re.compile(
     r"SK4[23]\d|SK303|replicas is -1|is no resource|2147483647|9223372036854775807"
 )
@@ -307,7 +308,7 @@ def smallest(schema):
 
 
 def fields(schema, path=()):
-    """Every place that our models describe. 0 stands for a list's items, and "cpu" for a map's values."""
+    """Every place that our models describe. 0 stands for a list's items, "cpu" for a map's."""
     for step, inner in [
         *schema.get("properties", {}).items(),
         (0, schema.get("items")),

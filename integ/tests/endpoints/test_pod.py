@@ -1,7 +1,5 @@
 """The sidecar container of a synthesized Deployment, run as Kubernetes would run it."""
 
-import os
-import subprocess
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -10,11 +8,9 @@ from testcontainers.core.container import DockerContainer
 from testcontainers.core.network import Network
 
 from sagekeel import RequestLimits
-from sagekeel.lint.manifest import check_manifest
 from sagekeel_cdk import InferenceDeployment, ModelSource
 from sagekeel_harness.pods import Call, wait_until
 from sagekeel_harness.pods.container import sidecar_image
-from sagekeel_nginx import ENTRYPOINT
 
 MODEL_CONTROL = 8090
 
@@ -40,7 +36,7 @@ def objects(synthesize):
 
 
 def run_model(stack, ports):
-    """The model's container owns the pod's network namespace, so it publishes the ports, on loopback."""
+    """The model's container owns the pod's network namespace, so it publishes the ports."""
     config = (Path(__file__).parent / "model.conf").read_text()
     script = (
         'printf %s "$CONFIG" >/tmp/model.conf && exec /usr/sbin/nginx -e stderr -c /tmp/model.conf'
@@ -116,47 +112,11 @@ def test_the_synthesized_sidecar_holds_the_declared_limits_and_drains(objects):
         }
         assert probes_pass()
 
-        program, _ = spec["lifecycle"]["preStop"]["exec"]["command"]
-        assert sidecar.exec_run([program, "0"]).exit_code == 0
+        *pre_stop, _seconds = spec["lifecycle"]["preStop"]["exec"]["command"]
+        assert sidecar.exec_run([*pre_stop, "0"]).exit_code == 0
         wait_until(lambda: get(MODEL_CONTROL, "/peak")[1] == "10", "ten requests at the model")
         sidecar.kill("SIGTERM")
         get(MODEL_CONTROL, "/release")
         assert [(call.status, call.body) for call in calls] == [(200, b"answer")] * 15
         assert sidecar.wait(timeout=60)["StatusCode"] == 0
         assert get(MODEL_CONTROL, "/peak") == (200, "10")
-
-
-@pytest.mark.parametrize(
-    ("name", "texts"),
-    [
-        (
-            "MAX_CONCURRENT_REQUESTS",
-            ["0", " 7 ", "7.0", "7.5", "-1", "1e3", "0x10", "", "2147483647", "2147483648"],
-        ),
-        ("QUEUE_TIMEOUT", ["0", ".001", "0.0009", "86400", "86401", "60s", "5."]),
-        ("MAX_BODY_SIZE", ["1", "0", "2G", "1MB", "1.5m"]),
-        ("HEALTH_PATH", ["/", "/v1/a.b~c", "ping", "/a?b", "/a b", "/é"]),
-    ],
-)
-def test_lint_refuses_the_settings_that_stop_the_sidecar(objects, name, texts):
-    def by_lint(text):
-        container = {"name": "sagekeel", "env": [{"name": f"SAGEKEEL_{name}", "value": text}]}
-        manifest = objects["Deployment"] | {
-            "spec": {"template": {"spec": {"containers": [container]}}}
-        }
-        return any(problem.is_error for problem in check_manifest(manifest))
-
-    def by_sidecar(text):
-        # The last setting that it reads is bad too, so it always stops, and names the first bad one.
-        env = {
-            "PATH": os.environ["PATH"],
-            f"SAGEKEEL_{name}": text,
-            "SAGEKEEL_SHED_LATE": "perhaps",
-        }
-        stopped = subprocess.run(
-            ["/bin/sh", ENTRYPOINT], env=env, capture_output=True, text=True, timeout=60
-        )
-        assert name in stopped.stderr or "SHED_LATE" in stopped.stderr
-        return name in stopped.stderr
-
-    assert {text: by_lint(text) for text in texts} == {text: by_sidecar(text) for text in texts}

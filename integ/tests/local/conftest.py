@@ -10,7 +10,7 @@ from sagekeel_harness.aws.account import LocalAccount
 
 
 class Decoy:
-    """A loopback port that stands for everything the user's environment names, and counts who connects."""
+    """A loopback port that stands for all that the user's environment names. It notes callers."""
 
     def __init__(self, folder):
         self._listener = socket.create_server(("127.0.0.1", 0))

@@ -184,7 +184,7 @@ class _Handler(BaseResponse):
         return Release.read(body, parameters, tags)
 
     def _account(self) -> str | None:
-        """That of the role which the caller assumed, as the CDK CLI does. Others see every stack."""
+        """That of the role that the caller assumed, as the CDK CLI does. Others see all stacks."""
         access_key = self.get_access_key()
         if access_key.startswith(_ASSUMED_ROLE_KEY_PREFIX):
             return get_account_id_from(access_key)

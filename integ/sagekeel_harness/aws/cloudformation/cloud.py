@@ -94,7 +94,7 @@ class Cloud:
         return self._types.get(name, _NOT_SIMULATED)
 
     def with_free_name(self, declared: Declared, old: Made | None) -> Declared:
-        """moto holds one account. So a name that another account's stack has taken gets a suffix."""
+        """moto holds one account, so a name that another account has taken gets a suffix."""
         name = _given_name(declared)
         if name is None:
             return declared

@@ -82,7 +82,7 @@ class ObjectValues:
         if value:
             return Made(declared, _physical_id(declared), {"Value": value})
         self.note(
-            f"{declared.stack}: the deploy did not wait for {query.types}, since no controller runs."
+            f"{declared.stack}: the deploy did not wait for {query.types}: no controller runs."
         )
         return Made(declared, _physical_id(declared))
 
