@@ -4,19 +4,33 @@ import argparse
 import json
 import sys
 from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
 
 from sagekeel.lint import check, is_checked, suppress
-from sagekeel.lint.findings import Finding, findings_of, printable
+from sagekeel.lint.findings import Finding, findings_of
+from sagekeel.problems import counted
 from sagekeel.sources import scan
+from sagekeel.sources.document import Skipped
+from sagekeel_cli.inputs import PATH_HELP
+from sagekeel_cli.terminal import tell
+lazy from sagekeel.inference.crd import read_crds
+
+MAX_FINDINGS = 100_000
+
+
+@dataclass
+class _Result:
+    findings: list[Finding] = field(default_factory=list)
+    checked: Counter[str] = field(default_factory=Counter)
+    """How many documents of each kind."""
+    skipped: list[Skipped] = field(default_factory=list)
+    paths_with_no_rules: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "paths",
-        nargs="+",
-        metavar="PATH",
-        help="a definition, manifests, a template, a Terraform plan as JSON, a folder such as cdk.out, or - for stdin",
-    )
+    parser.add_argument("paths", nargs="+", metavar="PATH", help=PATH_HELP)
     parser.add_argument(
         "--crd",
         metavar="FILE",
@@ -30,44 +44,56 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="CODE=REASON",
         help="keep a warning quiet; may be repeated",
     )
+    parser.add_argument(
+        "--allow-unchecked",
+        action="store_true",
+        help="pass even if a pipeline or manifest is out of reach, as in S3 or until apply",
+    )
     parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
 
 
 def run(args: argparse.Namespace) -> int:
-    crd = None
-    if args.crd is not None:
-        from sagekeel.inference.crd import read_crds
-
-        crd = read_crds(args.crd)
-
-    findings: list[Finding] = []
-    checked: Counter[str] = Counter()
-    errors, notes = [], []
+    crd = None if args.crd is None else read_crds(args.crd)
+    result = _Result()
     for path in dict.fromkeys(args.paths):
-        loaded = scan(path)
-        documents = list(filter(is_checked, loaded.documents))
-        errors += loaded.errors
-        notes += loaded.skipped
-        if not documents and not loaded.errors:
-            notes.append(
-                f"{path}: It holds only kinds of Kubernetes object that sagekeel has no rules for."
-            )
-        for document in documents:
-            checked[document.kind] += 1
-            findings += findings_of(
-                document, check(document, crd=crd, suppress=dict(args.suppress))
-            )
-    if not checked and not errors:
-        errors.append("Nothing could be checked.")
+        _lint(path, crd, dict(args.suppress), result)
 
     if args.format == "json":
-        print(json.dumps([vars(finding) for finding in findings], indent=2))
-    elif checked:
-        print(*findings, _summary(findings, checked, len(errors) + len(notes)), sep="\n")
+        print(json.dumps([vars(finding) for finding in result.findings], indent=2))
+    elif result.checked:
+        print(*result.findings, _summary(result), sep="\n")
     sys.stdout.flush()
-    for message in (*(f"not checked: {note}" for note in notes), *errors):
-        print("sagekeel:", *map(printable, message.split("\n")), file=sys.stderr)
-    return 2 if errors else int(any(finding.severity == "error" for finding in findings))
+    for skipped in result.skipped:
+        tell(f"not checked: {skipped}")
+    for path in result.paths_with_no_rules:
+        tell(f"not checked: {path}: It holds only Kubernetes objects that have no rules here.")
+    for error in result.errors:
+        tell(error)
+
+    if result.errors:
+        return 2
+    if result.skipped and not args.allow_unchecked:
+        tell("What was not checked cannot pass. To accept it, add --allow-unchecked.")
+        return 2
+    if not result.checked and not result.skipped:
+        tell("Nothing could be checked.")
+        return 2
+    return 1 if any(finding.severity == "error" for finding in result.findings) else 0
+
+
+def _lint(path: str, crd: Any, suppressions: dict[str, str], result: _Result) -> None:
+    loaded = scan(path)
+    documents = [document for document in loaded.documents if is_checked(document)]
+    result.errors += loaded.errors
+    result.skipped += loaded.skipped
+    if not (documents or loaded.errors or loaded.skipped):
+        result.paths_with_no_rules.append(path)
+    for document in documents:
+        if len(result.findings) > MAX_FINDINGS:
+            result.errors.append(f"{path}: Stopped after {MAX_FINDINGS:,} findings, the limit.")
+            return
+        result.checked[document.kind] += 1
+        result.findings += findings_of(document, check(document, crd=crd, suppress=suppressions))
 
 
 def _suppression(text: str) -> tuple[str, str]:
@@ -77,13 +103,14 @@ def _suppression(text: str) -> tuple[str, str]:
     return code.strip(), reason
 
 
-def _summary(findings: list[Finding], checked: Counter[str], unchecked: int) -> str:
-    def counted(counts: Counter[str]) -> str:
-        return " and ".join(
-            f"{count} {noun}{'s' * (count != 1)}" for noun, count in sorted(counts.items())
-        )
+def _summary(result: _Result) -> str:
+    severities = Counter(finding.severity for finding in result.findings)
+    summary = f"{_listed(severities) or 'No problems'} in {_listed(result.checked)}."
+    unchecked = len(result.errors) + len(result.skipped) + len(result.paths_with_no_rules)
+    if unchecked:
+        summary += f" {unchecked} more could not be checked."
+    return summary
 
-    found = counted(Counter(finding.severity for finding in findings)) or "No problems"
-    return f"{found} in {counted(checked)}." + (
-        f" {unchecked} more could not be checked." if unchecked else ""
-    )
+
+def _listed(counts: Counter[str]) -> str:
+    return " and ".join(counted(count, noun) for noun, count in sorted(counts.items()))

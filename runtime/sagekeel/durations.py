@@ -9,7 +9,14 @@ from sagekeel.problems import shown
 _WHOLE_UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 _UNITS = {**_WHOLE_UNITS, "ms": 0.001}
 _YEAR = 365.25 * _UNITS["d"]
-_PART = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)(ms|[dhms])"
+_NUMBER = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)"
+_PART = f"{_NUMBER}(ms|[dhms])"
+
+_ISO_DURATION = re.compile(
+    f"P?(?:{_NUMBER}Y)?(?:{_NUMBER}M)?(?:{_NUMBER}W)?(?:{_NUMBER}D)?"
+    f"T?(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:{_NUMBER}S)?"
+)
+_ISO_UNITS = (365 * 86_400, 30 * 86_400, 7 * 86_400, 86_400, 3_600, 60, 1)
 
 
 def parse_duration(text: str) -> float:
@@ -19,6 +26,18 @@ def parse_duration(text: str) -> float:
             f"{shown(text)} is not a duration; write a number and s, m, h or d, such as 45m."
         )
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text.lower()))
+
+
+def parse_iso_duration(text: str) -> float:
+    """The seconds in an ISO 8601 duration, such as "P30D" or "PT1H".
+
+    Real definitions also leave out the P, or write in lower case: "30d", "T12H".
+    """
+    match = _ISO_DURATION.fullmatch(text.upper())
+    if match is None or not any(match.groups()):
+        raise ValueError(f"{shown(text)} is not an ISO 8601 duration, such as P30D or PT12H.")
+    parts = zip(match.groups(default="0"), _ISO_UNITS, strict=True)
+    return sum(float(number) * unit for number, unit in parts)
 
 
 def format_duration(seconds: float) -> str:

@@ -1,5 +1,6 @@
 """The one range check: a number, of the right kind, within its bounds."""
 
+import math
 import re
 import sys
 from dataclasses import dataclass
@@ -24,7 +25,13 @@ class Range:
     def __str__(self) -> str:
         if self.high is None:
             return f"{self.low} or more"
+        if self.low == -math.inf:
+            return f"at most {self.high}"
         return f"{self.low} to {self.high}"
+
+    def __contains__(self, value: float) -> bool:
+        highest = sys.float_info.max if self.high is None else self.high
+        return self.low <= value <= highest
 
     def complaint(self, name: str, value: object) -> str | None:
         """Why `value` is wrong for the setting `name`; None if it is right, or is a token."""
@@ -37,8 +44,7 @@ class Range:
             if isinstance(value, str) and re.fullmatch(r"[0-9.]+", value):
                 message += " Take the quotes off."
             return message
-        highest = sys.float_info.max if self.high is None else self.high
-        if not self.low <= value <= highest:
+        if value not in self:
             return f"{name} is {shown(value)}; {self.set_by} allows {self}."
         if self.whole and value != int(value):
             return f"{name} is {shown(value)}; {self.set_by} allows only whole numbers, {self}."

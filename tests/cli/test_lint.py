@@ -15,6 +15,11 @@ LAMBDA = """{{
     "Arguments": {{}}{more}
   }}]
 }}"""
+UNKNOWN_UNTIL_APPLY = {
+    "address": "aws_sagemaker_pipeline.nightly",
+    "type": "aws_sagemaker_pipeline",
+    "change": {"after": {"pipeline_name": "p"}, "after_unknown": {"pipeline_definition": True}},
+}
 FILES = {
     "clean.json": LAMBDA.format(kind='"Lambda"', more=""),
     "wrong.json": LAMBDA.format(kind='"Lambda"', more=',\n"Name": "Again"'),
@@ -23,6 +28,8 @@ FILES = {
         kind='"Lambda"', more=',\n"\\u001b[2J\\u009b": 1, "\\u001b[2J\\u009b": 2'
     ),
     "broken.json": "{",
+    "plan.json": json.dumps({"resource_changes": [UNKNOWN_UNTIL_APPLY]}),
+    "in-s3.json": '{"PipelineDefinitionS3Location": {"Bucket": "b", "ObjectKey": "k"}}',
     "service.yaml": "apiVersion: v1\nkind: Service\n",
 }
 
@@ -44,7 +51,8 @@ def test_an_error_is_shown_with_its_file_line_and_path(lint):
     status, out, _ = lint("wrong.json")
     assert status == 1
     assert out.splitlines() == [
-        'wrong.json:8: error SK001: The key "Name" is given twice, so one value is lost. Remove one. [Steps[0].Name]',
+        'wrong.json:8: error SK001: The key "Name" is given twice, so one value is lost. '
+        "Remove one. [Steps[0].Name]",
         "1 error in 1 pipeline.",
     ]
 
@@ -94,6 +102,23 @@ def test_other_kinds_are_passed_over_but_alone_are_not_clean(lint):
     assert "Nothing could be checked" in err
 
 
+@pytest.mark.parametrize(("file", "fix"), [("plan.json", "-target"), ("in-s3.json", "local copy")])
+@pytest.mark.parametrize("others", [(), ("clean.json",)])
+def test_a_pipeline_that_was_not_read_fails_unless_it_is_accepted(lint, file, fix, others):
+    status, _, err = lint(file, *others)
+    assert status == 2
+    assert fix in err
+    assert "--allow-unchecked" in err
+    status, _, err = lint(file, *others, "--allow-unchecked")
+    assert status == 0
+    assert f"not checked: {file}" in err
+
+
+def test_accepting_what_was_not_read_hides_no_error(lint):
+    assert lint("plan.json", "wrong.json", "--allow-unchecked")[0] == 1
+    assert lint("plan.json", "broken.json", "--allow-unchecked")[0] == 2
+
+
 def test_a_files_text_cannot_send_the_terminal_an_escape(lint):
     for arguments in (["escape.json"], ["escape.json", "--format", "json"], ["gone\x1b[2J.json"]):
         _, out, err = lint(*arguments)
@@ -113,7 +138,10 @@ def test_chinese_names_are_printed_in_an_ascii_locale(tmp_path):
 
 def test_linting_a_definition_imports_no_parser_or_client_that_it_does_not_need(tmp_path):
     (tmp_path / "clean.json").write_text(FILES["clean.json"])
-    script = "import sys; from sagekeel_cli import main; main(['lint', 'clean.json']); print(*sys.modules)"
+    script = (
+        "import sys; from sagekeel_cli import main; "
+        "main(['lint', 'clean.json']); print(*sys.modules)"
+    )
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
     )

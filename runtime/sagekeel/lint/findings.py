@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from sagekeel.problems import Path, Problem
 from sagekeel.sources.document import Document
 
+_PLAIN_KEY = re.compile(r"[\w:-]+")
+_FULL_WIDTH_SPACE = "\u3000"
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -21,41 +24,49 @@ class Finding:
     message: str
 
     def __str__(self) -> str:
-        where = f" [{self.path}]" if self.path else ""
-        return printable(
-            f"{self.file}:{self.line}: {self.severity} {self.code}: {self.message}{where}"
-        )
+        text = f"{self.file}:{self.line}: {self.severity} {self.code}: {self.message}"
+        if self.path:
+            text += f" [{self.path}]"
+        return printable(text)
 
 
 def findings_of(document: Document, problems: Iterable[Problem]) -> list[Finding]:
     """The problems, in the order of the file."""
-    problems = (problem.under((), document.address) for problem in problems)
-    found = (
+    findings = [
         Finding(
-            code.id, code.severity, document.file, document.line_of(path), dotted(path), message
+            code=problem.code.id,
+            severity=problem.code.severity,
+            file=document.file,
+            line=document.line_of(problem.path),
+            path=dotted(problem.path),
+            message=problem.under((), subject=document.address).message,
         )
-        for code, path, message in (
-            (problem.code, problem.path, problem.message) for problem in problems
-        )
-    )
-    return sorted(found, key=lambda finding: finding.line)
+        for problem in problems
+    ]
+    return sorted(findings, key=lambda finding: finding.line)
 
 
 def dotted(path: Path) -> str:
     """A path as people write it: Steps[0].Name, or limits["nvidia.com/gpu"]."""
-    parts = (
-        f".{key}"
-        if isinstance(key, str) and re.fullmatch(r"[\w:-]+", key)
-        else f"[{json.dumps(key, ensure_ascii=False)}]"
-        for key in path
-    )
-    return "".join(parts).removeprefix(".")
+    text = ""
+    for key in path:
+        if isinstance(key, int):
+            text += f"[{key}]"
+        elif _PLAIN_KEY.fullmatch(key):
+            text += f".{key}"
+        else:
+            text += f"[{json.dumps(key, ensure_ascii=False)}]"
+    return text.removeprefix(".")
 
 
 def printable(text: str) -> str:
-    """`text` as one line that a terminal only displays: control and direction characters are spelled out."""
+    """`text` as one line that a terminal only displays: control characters are spelled out."""
     if text.isprintable():
         return text
-    return "".join(
-        char if char.isprintable() or char == "\u3000" else ascii(char)[1:-1] for char in text
-    )
+    return "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable() or character == _FULL_WIDTH_SPACE:
+        return character
+    return ascii(character).strip("'")

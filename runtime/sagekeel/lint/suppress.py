@@ -1,7 +1,7 @@
 """Keeping a warning quiet. That takes a reason, and never works on an error."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sagekeel.nested import value_at
@@ -11,7 +11,6 @@ from sagekeel.sources.document import SUPPRESS_PREFIX, Document, suppressions_in
 BAD_SUPPRESSION = Code("SK002", "error")
 
 PREFIX = SUPPRESS_PREFIX
-"""The key PREFIX + "SK110", with the reason as its value, in a Metadata or annotations object suppresses SK110."""
 
 
 def complaint(code: str, reason: object) -> str | None:
@@ -26,24 +25,29 @@ def complaint(code: str, reason: object) -> str | None:
 def without_suppressed(
     problems: Sequence[Problem], document: Document, more: Mapping[str, str]
 ) -> list[Problem]:
-    home = ("Metadata",) if document.kind == "pipeline" else ("metadata", "annotations")
-    inside = suppressions_in(value_at(document.data, *home))
-    asked: list[tuple[Path, str, object]] = [
-        ((*home, PREFIX + code), code, why) for code, why in inside.items()
-    ]
-    asked += [((), code, why) for code, why in (*document.suppressions.items(), *more.items())]
-
-    kept, quiet = [], set()
-    for path, code, reason in asked:
+    """`problems`, less the warnings that the document or `more` suppresses."""
+    kept = []
+    suppressed = set()
+    for path, code, reason in _suppressions(document, more):
         if message := complaint(code, reason):
             kept.append(BAD_SUPPRESSION.at(path, message))
         else:
-            quiet.add(code.upper())
+            suppressed.add(code.upper())
     for problem in problems:
-        if problem.code.id not in quiet:
+        if problem.code.id not in suppressed:
             kept.append(problem)
         elif problem.is_error:
-            kept.append(
-                replace(problem, message=f"{problem.message} An error cannot be suppressed.")
-            )
+            message = f"{problem.message} An error cannot be suppressed."
+            kept.append(replace(problem, message=message))
     return kept
+
+
+def _suppressions(
+    document: Document, more: Mapping[str, str]
+) -> Iterator[tuple[Path, str, object]]:
+    """Each one's path in the document, its code and its reason."""
+    path = ("Metadata",) if document.kind == "pipeline" else ("metadata", "annotations")
+    for code, reason in suppressions_in(value_at(document.data, *path)).items():
+        yield (*path, SUPPRESS_PREFIX + code), code, reason
+    for code, reason in (*document.suppressions.items(), *more.items()):
+        yield (), code, reason

@@ -1,4 +1,4 @@
-"""The one loader: pipeline definitions and Kubernetes manifests, out of whatever file or folder they came in."""
+"""The one loader: pipeline definitions and Kubernetes manifests, from whatever holds them."""
 
 from sagekeel.sources.document import Document, Loaded
 from sagekeel.sources.files import read_values

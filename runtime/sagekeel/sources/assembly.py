@@ -1,4 +1,4 @@
-"""A cdk.out folder: its stacks, in stages too, in the order in which they deploy, with their assets."""
+"""A cdk.out folder: its stacks, in stages too, in deploy order, with their assets."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -40,7 +40,7 @@ class Stack:
 
 
 def is_assembly(folder: Path) -> bool:
-    """Whether CDK wrote this folder. Other tools have a manifest.json too, so CDK's marks are looked for."""
+    """Whether CDK wrote this folder. Other tools write a manifest.json too."""
     manifest = folder / _MANIFEST
     return manifest.is_file() and (
         (folder / "cdk.out").is_file() or b'"aws:cloudformation:stack"' in manifest.read_bytes()
@@ -83,31 +83,25 @@ def _stacks(folder: Path) -> Iterator[Stack]:
 
 
 def _stack(folder: Path, name: str, artifacts: Mapping[str, Any]) -> Stack:
-    def needed(kind: str) -> dict[str, Any]:
-        others = (other for other in artifacts[name].get("dependencies", []) if other in artifacts)
-        return {
-            other: artifacts[other]["properties"]
-            for other in others
-            if artifacts[other]["type"] == kind
-        }
+    artifact = artifacts[name]
+    dependencies = []
+    files: list[FileAsset] = []
+    for other_name in artifact.get("dependencies", []):
+        match artifacts.get(other_name):
+            case {"type": "aws:cloudformation:stack", "properties": other_stack}:
+                dependencies.append(other_stack.get("stackName", other_name))
+            case {"type": "cdk:asset-manifest", "properties": assets}:
+                files += _files(folder / assets["file"])
 
-    properties = artifacts[name]["properties"]
-    account, _, region = (
-        artifacts[name].get("environment", "").removeprefix("aws://").partition("/")
-    )
+    properties = artifact["properties"]
+    account, _, region = artifact.get("environment", "").removeprefix("aws://").partition("/")
     return Stack(
         name=properties.get("stackName", name),
         template=folder / properties["templateFile"],
         account=None if account in ("", "unknown-account") else account,
         region=None if region in ("", "unknown-region") else region,
-        dependencies=tuple(
-            its.get("stackName", other) for other, its in needed("aws:cloudformation:stack").items()
-        ),
-        files=tuple(
-            asset
-            for its in needed("cdk:asset-manifest").values()
-            for asset in _files(folder / its["file"])
-        ),
+        dependencies=tuple(dependencies),
+        files=tuple(files),
         parameters=properties.get("parameters", {}),
         tags=properties.get("tags", {}),
     )
@@ -116,11 +110,12 @@ def _stack(folder: Path, name: str, artifacts: Mapping[str, Any]) -> Stack:
 def _files(manifest: Path) -> Iterator[FileAsset]:
     for asset in read_values(manifest)[0].get("files", {}).values():
         source = asset["source"]
-        for destination in asset["destinations"].values() if "path" in source else ():
-            path = manifest.parent / source["path"]
+        if "path" not in source:  # A command makes it at deploy time.
+            continue
+        for destination in asset["destinations"].values():
             yield FileAsset(
-                path,
-                source.get("packaging", "file"),
-                destination["bucketName"],
-                destination["objectKey"],
+                path=manifest.parent / source["path"],
+                packaging=source.get("packaging", "file"),
+                bucket=destination["bucketName"],
+                key=destination["objectKey"],
             )

@@ -1,146 +1,129 @@
-"""JSON text as values. Lines are worked out only when one is asked for, so a clean file is read at C speed."""
+"""JSON text as values. Lines are worked out only when asked for, so a clean file reads quickly."""
 
 import json
 import re
 import unicodedata
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
+from itertools import islice
 from typing import Any, NoReturn
 
 from sagekeel.problems import Path, Problem
-from sagekeel.sources.parsed import TOO_DEEP, Parsed, ParseError, duplicate_key, is_too_deep
+from sagekeel.sources.json_positions import Positions
+from sagekeel.sources.parsed import (
+    MAX_DOCUMENTS,
+    MAX_DUPLICATE_KEYS,
+    TOO_DEEP,
+    TOO_MANY_DOCUMENTS,
+    Parsed,
+    ParseError,
+    duplicate_key,
+    is_too_deep,
+)
+
+MAX_VALUES = 4_000_000
+"""Counted as commas and opening brackets, so that it is known before anything is built."""
 
 STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
-"""A JSON string. One that is never closed matches too, or a search would start again at each quote inside it."""
-_SPACE = re.compile(r"[ \t\r\n]*")
-_PUNCTUATION = re.compile(r"[ \t\r\n,:]*")
-_SKIPPER = json.JSONDecoder()
+"""A JSON string. An unclosed one matches too, or a search would restart at each quote inside it."""
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
 
 
 def parse_json(text: str) -> list[Parsed]:
     """Each top-level value; as for kubectl and jq, there may be several."""
-    repeated: dict[int, tuple[object, list[str]]] = {}
-
-    def build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        built = dict(pairs)
-        if len(built) < len(pairs):
-            counts = Counter(key for key, _ in pairs)
-            repeated[id(built)] = (
-                built,
-                [key for key in built if counts[key] > 1],
-            )  # Held, so that the id stays its own.
-        return built
-
-    def refuse_constant(name: str) -> NoReturn:
-        found = (match for match in re.finditer(f"{STRING}|({name})", text) if match[1])
-        raise json.JSONDecodeError(
-            f"JSON has no {name}; give a finite number", text, next(found).start()
-        )
-
-    decoder = json.JSONDecoder(object_pairs_hook=build_object, parse_constant=refuse_constant)
-    lines = _Lines(text)
-    values = []
-    start = _after(_SPACE, text, 0)
-    while start < len(text):
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise _explained(text, error) from None
-        except RecursionError:
-            raise ParseError(TOO_DEEP, lines.at(start)) from None
-        except ValueError:
-            raise ParseError(
-                "It holds a number with thousands of digits.", lines.at(start)
-            ) from None
-        if is_too_deep(value):
-            raise ParseError(TOO_DEEP, lines.at(start))
-        problems = tuple(_duplicates(value, (), repeated)) if repeated else ()
-        values.append(Parsed(value, partial(lines.of, start), problems))
-        start = _after(_SPACE, text, end)
+    if len(text) > MAX_VALUES and sum(map(text.count, ",{[")) > MAX_VALUES:
+        raise ParseError(f"It holds over {MAX_VALUES:,} values, which is the limit for JSON.")
+    reader = _Reader(text)
+    values: list[Parsed] = []
+    end = 0
+    while first_character := _NOT_SPACE.search(text, end):
+        if len(values) == MAX_DOCUMENTS:
+            raise ParseError(TOO_MANY_DOCUMENTS)
+        parsed, end = reader.read(first_character.start())
+        values.append(parsed)
     return values
 
 
-def _after(pattern: re.Pattern[str], text: str, position: int) -> int:
-    match = pattern.match(text, position)
-    return match.end() if match else position
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._positions = Positions(text)
+        self._decoder = json.JSONDecoder(
+            object_pairs_hook=self._build_object, parse_constant=self._refuse_constant
+        )
+        # By an object's id: the object itself, so that the id stays its own, and its repeated keys.
+        self._repeated: dict[int, tuple[object, list[str]]] = {}
 
+    def read(self, start: int) -> tuple[Parsed, int]:
+        """The value that starts at `start`, and where it ends."""
+        line_at = self._positions.line_at
+        try:
+            value, end = self._decoder.raw_decode(self._text, start)
+        except json.JSONDecodeError as error:
+            raise _explained(self._text, error) from None
+        except RecursionError:
+            raise ParseError(TOO_DEEP, line_at(start)) from None
+        except ValueError:
+            message = "It holds a number with thousands of digits."
+            raise ParseError(message, line_at(start)) from None
+        if is_too_deep(value):
+            raise ParseError(TOO_DEEP, line_at(start))
+        problems: tuple[Problem, ...] = ()
+        if self._repeated:
+            problems = tuple(islice(self._duplicates(value, ()), MAX_DUPLICATE_KEYS))
+        line_of = partial(self._positions.line_of, start)
+        return Parsed(value, line_of, problems, json_text=self._text[start:end]), end
 
-def _duplicates(
-    value: object, path: Path, repeated: dict[int, tuple[object, list[str]]]
-) -> Iterator[Problem]:
-    if id(value) in repeated:
-        yield from (duplicate_key((*path, key)) for key in repeated[id(value)][1])
-    if isinstance(value, dict | list):
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _duplicates(child, (*path, key), repeated)
+    def _build_object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        built = dict(pairs)
+        if len(built) < len(pairs):
+            counts = Counter(key for key, _ in pairs)
+            self._repeated[id(built)] = (built, [key for key in built if counts[key] > 1])
+        return built
+
+    def _refuse_constant(self, name: str) -> NoReturn:
+        matches = re.finditer(f"{STRING}|({name})", self._text)
+        outside_strings = next(match for match in matches if match[1])
+        message = f"JSON has no {name}; give a finite number"
+        raise json.JSONDecodeError(message, self._text, outside_strings.start())
+
+    def _duplicates(self, value: object, path: Path) -> Iterator[Problem]:
+        if isinstance(value, dict):
+            _, repeated_keys = self._repeated.get(id(value), (value, []))
+            for key in repeated_keys:
+                yield duplicate_key((*path, key))
+            for key, child in value.items():
+                yield from self._duplicates(child, (*path, key))
+        elif isinstance(value, list):
+            for index, child in enumerate(value):
+                yield from self._duplicates(child, (*path, index))
 
 
 def _explained(text: str, error: json.JSONDecodeError) -> ParseError:
-    """Name the cause as a person would: Python says only what it expected, in words that vary by version."""
-    position, rest = error.pos, text[error.pos : error.pos + 200]
-    before = text[:position].rstrip()
+    """Name the cause as a person would. Python says only what it expected."""
+    rest = text[error.pos : error.pos + 200]
     if re.match(r"//|/\*|#", rest):
         cause = "JSON allows no comments. Remove this one"
     elif re.match(r",\s*[\]}]", rest):
         cause = "JSON allows no trailing comma. Remove it"
-    elif rest[:1] in ("]", "}") and before.endswith(","):
-        cause, position = "JSON allows no trailing comma. Remove it", len(before) - 1
     elif rest.startswith("```"):
         cause = "it has a Markdown fence. Remove it"
     elif not rest:
         cause = "the text ends before the value does. The file may have been cut short"
     elif re.match(r"'|(True|False|None)\b", rest):
-        cause = "it has single quotes, True, False or None, as Python prints a dict. Write it with json.dumps"
-    elif error.msg.startswith("Invalid control"):
-        cause = "a string holds a line break or a control character. Close the string, or escape the character"
-    elif not rest[0].isascii() or not rest[0].isprintable():
-        name = unicodedata.name(rest[0], "a control character")
         cause = (
-            f"it has U+{ord(rest[0]):04X} ({name}) outside a string. Type the plain ASCII character"
+            "it has single quotes, True, False or None, as Python prints a dict. "
+            "Write it with json.dumps"
         )
+    elif error.msg.startswith("Invalid control"):
+        cause = (
+            "a string holds a line break or a control character. "
+            "Close the string, or escape the character"
+        )
+    elif not rest[0].isascii() or not rest[0].isprintable():
+        character = f"U+{ord(rest[0]):04X} ({unicodedata.name(rest[0], 'a control character')})"
+        cause = f"it has {character} outside a string. Type the plain ASCII character"
     else:
         cause = f"{error.msg.removesuffix(' starting at')} at column {error.colno}"
-    return ParseError(f"This is not valid JSON: {cause}.", text.count("\n", 0, position) + 1)
-
-
-class _Lines:
-    """Finds a path in valid JSON, opening only the objects and lists on the way to it."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._opened: dict[int, dict[str | int, tuple[int, int]]] = {}
-
-    @cached_property
-    def _breaks(self) -> list[int]:
-        return [match.start() for match in re.finditer("\n", self._text)]
-
-    def at(self, position: int) -> int:
-        return bisect_left(self._breaks, position) + 1
-
-    def of(self, start: int, path: Path) -> int:
-        label = start
-        for key in path:
-            if start not in self._opened:
-                self._opened[start] = self._members(start)
-            if key not in self._opened[start]:
-                break
-            label, start = self._opened[start][key]
-        return self.at(label)
-
-    def _members(self, start: int) -> dict[str | int, tuple[int, int]]:
-        """Where each member of the value at `start` begins, and where its value does."""
-        text = self._text
-        members: dict[str | int, tuple[int, int]] = {}
-        position = start + 1
-        while (
-            text[start] in "{[" and text[label := _after(_PUNCTUATION, text, position)] not in "]}"
-        ):
-            key, position = len(members), label
-            if text[start] == "{":
-                key, position = _SKIPPER.raw_decode(text, label)
-                position = _after(_PUNCTUATION, text, position)
-            members[key] = (label, position)
-            position = _SKIPPER.raw_decode(text, position)[1]
-        return members
+    return ParseError(f"This is not valid JSON: {cause}.", error.lineno)

@@ -10,110 +10,115 @@ from sagekeel.sources.collector import Collector
 from sagekeel.sources.parsed import Parsed
 from sagekeel.tokens import is_unresolved, token_for
 
+_TOP_LEVEL_KEYS = frozenset({"terraform_version", "planned_values", "resource_changes"})
+_FIX_FOR_TOKENS = (
+    "It uses a value that is known after apply, such as a new role's ARN. Build that value from "
+    "names that the plan knows, or create its resource first with `terraform apply -target`."
+)
+
 
 def is_terraform(value: object) -> bool:
-    return isinstance(value, dict) and not {
-        "terraform_version",
-        "planned_values",
-        "resource_changes",
-    }.isdisjoint(value)
+    return isinstance(value, dict) and not _TOP_LEVEL_KEYS.isdisjoint(value)
 
 
 def collect_terraform(plan: Parsed, into: Collector) -> None:
-    # Only a plan's changes say which values are unknown, so they replace the same resources' planned values.
-    resources: dict[str, tuple[Any, Parsed, Any]] = {}
-    for top in ("values", "planned_values"):
-        for resource in _resources(plan.part(top, "root_module")):
-            resources[str(value_at(resource.value, "address"))] = (
-                resource.value,
-                resource.part("values"),
-                None,
-            )
-    for change in _items(plan.part("resource_changes")):
+    resources: dict[str, tuple[Parsed, Parsed]] = {}  # By address: the resource, and its values.
+    for section in ("values", "planned_values"):
+        for resource in _resources(plan.part(section, "root_module")):
+            resources[_address(resource)] = (resource, resource.part("values"))
+    # Only a plan's changes say which values come after apply, so they replace the planned values.
+    for change in plan.part("resource_changes").items():
         if mapping_at(change.value, "change", "after"):
-            unknowns = value_at(change.value, "change", "after_unknown")
-            resources[str(value_at(change.value, "address"))] = (
-                change.value,
-                change.part("change", "after"),
-                unknowns,
-            )
+            resources[_address(change)] = (change, change.part("change", "after"))
 
-    for address, (header, place, unknowns) in resources.items():
-        if value_at(header, "mode") != "data" and (
-            read := _READERS.get(str(value_at(header, "type")))
-        ):
-            read(
-                replace(place, value=_with_tokens(place.value, unknowns, address)),
-                replace(into, name=address, address=address),
-            )
+    for address, (resource, values) in resources.items():
+        read = _READERS.get(str(value_at(resource.value, "type")))
+        if read and value_at(resource.value, "mode") != "data":
+            after_unknown = value_at(resource.value, "change", "after_unknown")
+            with_tokens = replace(values, value=_with_tokens(values.value, after_unknown, address))
+            read(with_tokens, into.within(address, address=address, fix_for_tokens=_FIX_FOR_TOKENS))
 
 
-def _items(parsed: Parsed) -> Iterator[Parsed]:
-    return map(parsed.part, range(len(parsed.value) if isinstance(parsed.value, list) else 0))
+def _address(resource: Parsed) -> str:
+    return str(value_at(resource.value, "address"))
 
 
 def _resources(module: Parsed) -> Iterator[Parsed]:
-    yield from _items(module.part("resources"))
-    for child in _items(module.part("child_modules")):
+    yield from module.part("resources").items()
+    for child in module.part("child_modules").items():
         yield from _resources(child)
 
 
-def _with_tokens(value: Any, unknowns: Any, label: str) -> Any:
-    """`unknowns` has the shape of `value`, with true wherever the value is known only after apply."""
-    if unknowns is True:
-        return token_for(label)
-    if isinstance(value, dict) and isinstance(unknowns, dict):
-        marked = (key for key, marks in unknowns.items() if marks is True or key in value)
-        return value | {key: _with_tokens(value.get(key), unknowns[key], label) for key in marked}
-    if isinstance(value, list) and isinstance(unknowns, list) and len(value) == len(unknowns):
-        return [
-            _with_tokens(item, marks, label) for item, marks in zip(value, unknowns, strict=True)
-        ]
+def _with_tokens(value: Any, after_unknown: Any, label: str) -> Any:
+    """`after_unknown` has the shape of `value`, with true where that is known only after apply."""
+    match value, after_unknown:
+        case _, True:
+            return token_for(label)
+        case dict(), dict():
+            return value | {
+                key: _with_tokens(value.get(key), marks, label)
+                for key, marks in after_unknown.items()
+                if marks is True or key in value
+            }
+        case list(), list() if len(value) == len(after_unknown):
+            pairs = zip(value, after_unknown, strict=True)
+            return [_with_tokens(item, marks, label) for item, marks in pairs]
     return value
 
 
 def _pipeline(resource: Parsed, into: Collector) -> None:
     definition = resource.part("pipeline_definition")
-    if not definition.value and value_at(resource.value, "pipeline_definition_s3_location"):
+    if definition.value:
+        into.pipeline_text(definition, definition.value, _pipeline_properties(resource.value))
+    elif value_at(resource.value, "pipeline_definition_s3_location"):
         into.skip_s3_definition(resource)
-        return
-    limits = (
-        value_at(block.value, "max_parallel_execution_steps")
-        for block in _items(resource.part("parallelism_configuration"))
-    )
-    # With no list of changes, an unknown value is one that is left out.
-    text = definition.value or token_for("definition")
-    into.pipeline_text(
-        definition, text, value_at(resource.value, "pipeline_name"), next(limits, None)
-    )
+    else:  # In a plan with no list of changes, what is known only after apply is left out.
+        into.skip_token(definition, "definition")
+
+
+def _pipeline_properties(values: Any) -> dict[str, Any]:
+    limit = value_at(values, "parallelism_configuration", 0, "max_parallel_execution_steps")
+    return {
+        "PipelineName": values.get("pipeline_name"),
+        "PipelineDisplayName": values.get("pipeline_display_name") or None,
+        "PipelineDescription": values.get("pipeline_description") or None,
+        "RoleArn": values.get("role_arn") or None,
+        "ParallelismConfiguration": None if limit is None else {"MaxParallelExecutionSteps": limit},
+    }
 
 
 def _manifest(resource: Parsed, into: Collector) -> None:
     manifest = resource.part("manifest")
     if manifest.value is None or is_unresolved(manifest.value):
-        into.skip(resource, "The whole manifest is known only at deploy time.")
-    into.manifests(
-        replace(manifest, value=_as_sent(manifest.value, value_at(resource.value, "object")))
-    )
+        into.skip_token(resource, "manifest")
+    else:
+        as_sent = _as_sent(manifest.value, value_at(resource.value, "object"))
+        into.manifests(replace(manifest, value=as_sent))
 
 
 def _as_sent(written: Any, typed: Any) -> Any:
-    """The provider converts each value to the type in the server's schema, "4" to 4, and shows that as `object`."""
+    """The provider gives each value the type in the server's schema, such as 4 for "4".
+
+    It shows the result as `object`, with the server's defaults added.
+    """
     match written, typed:
         case dict(), dict():
             return {key: _as_sent(value, typed.get(key)) for key, value in written.items()}
         case list(), list() if len(written) == len(typed):
-            return list(map(_as_sent, written, typed))
-        case (str(text), int() | float() as other) | (int() | float() as other, str(text)) if (
-            text == json.dumps(other)
-        ):
+            return list(map(_as_sent, written, typed, strict=True))
+        case str(), int() | float() if written == json.dumps(typed):
+            return typed
+        case int() | float(), str() if json.dumps(written) == typed:
             return typed
     return written
 
 
 def _yaml_manifest(resource: Parsed, into: Collector) -> None:
     body = resource.part("yaml_body")
-    for parsed in into.embedded(body, body.value or token_for("manifest"), "manifest", ".yaml"):
+    if not body.value:
+        into.skip_token(body, "manifest")
+        return
+    for parsed in into.embedded(body, body.value, "manifest", ".yaml"):
         into.manifests(parsed)
 
 

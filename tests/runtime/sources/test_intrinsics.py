@@ -1,5 +1,6 @@
 import pytest
 
+from sagekeel.sources.document import StandIn
 from sagekeel.sources.intrinsics import Resolver
 from sagekeel.sources.parsed import ParseError
 from sagekeel.tokens import is_unresolved
@@ -75,7 +76,7 @@ def test_a_default_is_only_a_guess():
     assert is_unresolved(Resolver(TEMPLATE, {}).resolve({"Ref": "Stage"}))
     resolver = Resolver(TEMPLATE, {}, guess=True)
     assert resolver.condition("IsProd") is True
-    assert resolver.guessed == {"Stage": "prod"}
+    assert resolver.stand_ins == {"Stage": StandIn("Stage", "prod")}
 
 
 def test_a_circle_is_refused():

@@ -37,13 +37,12 @@ def test_a_legacy_encoding_is_refused_with_the_line_and_the_fix(write):
         load(write("app.yaml", "kind: A\n# 训练\n".encode("gbk")))
 
 
-def test_a_dash_is_standard_input_which_can_be_loaded_again(monkeypatch, definition):
+def test_a_dash_is_standard_input(monkeypatch, definition):
     monkeypatch.setattr(
         "sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(definition).encode("utf-16")))
     )
     [document] = load("-").documents
     assert (document.file, document.name, document.data) == ("<stdin>", "stdin", definition)
-    assert load("-", stand_ins=True).documents[0].data == definition
 
 
 def test_a_fragment_with_only_steps_is_a_definition(write):

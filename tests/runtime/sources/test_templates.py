@@ -48,7 +48,7 @@ def test_stand_ins_come_from_defaults_and_resource_types_and_are_reported(write)
             "MaxAttempts": 7,
         }
     ]
-    assert [note.split()[0] for note in document.stand_ins] == [
+    assert [stand_in.label for stand_in in document.stand_ins] == [
         "Role.Arn",
         "AWS::AccountId",
         "Tries",
@@ -132,8 +132,8 @@ def test_a_definition_out_of_reach_is_skipped_and_alone_is_an_error(
     loaded = load(write("both.json", template_of(json.dumps(definition), far)))
     assert [document.name for document in loaded.documents] == ["Nightly"]
     [note] = loaded.skipped
-    assert "Far: " in note
-    assert why in note
+    assert note.place.endswith("Far")
+    assert why in note.reason
     with pytest.raises(SagekeelError, match=why):
         load(write("alone.json", {"Resources": far}))
 
@@ -144,7 +144,8 @@ def test_a_broken_definition_is_an_error_that_costs_no_other(write, template_of,
     assert [document.name for document in loaded.documents] == ["Good"]
     [error] = loaded.errors
     assert error.endswith(
-        "7: Nightly: The definition cannot be read. This is not valid JSON: JSON allows no trailing comma. Remove it."
+        "7: Nightly: The definition cannot be read. "
+        "This is not valid JSON: JSON allows no trailing comma. Remove it."
     )
 
 
@@ -165,7 +166,7 @@ def test_a_resource_given_twice_is_an_error_since_the_first_went_unchecked(write
 def test_pipelines_in_a_loop_are_listed_as_skipped(write, template_of, definition):
     loop = {"Fn::ForEach::Teams": ["Team", ["a", "b"], template_of("{}")["Resources"]]}
     [note] = load(write("stack.json", template_of(json.dumps(definition), loop))).skipped
-    assert "does not expand Fn::ForEach" in note
+    assert "does not expand Fn::ForEach" in note.reason
 
 
 def nesting(url, **parameters):

@@ -75,9 +75,8 @@ def test_a_planned_resource_is_read_once_with_its_unknowns_and_a_destroyed_one_i
         "maxQueueSize": 5,
     }
     [note] = loaded.skipped
-    assert note.endswith(
-        "aws_sagemaker_pipeline.later: The whole definition is known only at deploy time."
-    )
+    assert note.place.endswith("aws_sagemaker_pipeline.later")
+    assert note.reason == "The whole definition is known only at deploy time."
 
 
 def test_values_have_the_types_that_the_provider_sends(write):

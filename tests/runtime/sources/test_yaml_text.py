@@ -12,9 +12,10 @@ from sagekeel.sources.parsed import ParseError
 from sagekeel.sources.yaml_text import parse_yaml
 
 SCALARS = """
-y Y n N yes Yes YES yEs no on On OFF true True tRue ~ null Null nULL 0 -0 +1 007 08 0503 0o17 0x1F -0x1f 0b11
-1_000 _1 1_ 1.0 10. .5 -.5 1.5e3 1e3 1E-2 1e 1e999 1.2.3 1:30 190:20:30 2020-12-01 2001-12-14T21:59:43Z 32Gi 0x 0b2 + .
-= 9223372036854775807 123456789012 012345678901 "1" 'yes' 训练 ５ inf nan 1,000 ._5""".split()  # noqa: RUF001, SIM905
+y Y n N yes Yes YES yEs no on On OFF true True tRue ~ null Null nULL 0 -0 +1 007 08
+0503 0o17 0x1F -0x1f 0b11 1_000 _1 1_ 1.0 10. .5 -.5 1.5e3 1e3 1E-2 1e 1e999 1.2.3 1:30
+190:20:30 2020-12-01 2001-12-14T21:59:43Z 32Gi 0x 0b2 + . = 9223372036854775807
+123456789012 012345678901 "1" 'yes' 训练 ５ inf nan 1,000 ._5""".split()  # noqa: RUF001, SIM905
 ANCHORS = """
 base: &base {a: 1, b: 2}
 more: &more {b: 3, c: 4}
