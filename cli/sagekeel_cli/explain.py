@@ -1,17 +1,18 @@
-"""`sagekeel explain`: when each step retries, and who runs, waits or is refused at each endpoint."""
+"""`sagekeel explain`: when each step retries, and who runs, waits or is refused at an endpoint."""
 
 import argparse
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from sagekeel.durations import format_duration
 from sagekeel.explain import explain_endpoint, explain_pipeline
-from sagekeel.inference.endpoint import endpoint_of
 from sagekeel.lint.findings import printable
-from sagekeel.lint.pipeline.arguments import ARGUMENT_CODES
+from sagekeel.pipeline.shape_checks import ARGUMENT_CODES
+from sagekeel.problems import counted
 from sagekeel.sources import Document
 from sagekeel_cli.inputs import add_arguments, read_inputs
+lazy from sagekeel.inference.endpoint import endpoint_of
 
 _TIMES_SHOWN = 10
 _NAMES_SHOWN = 12
@@ -22,96 +23,118 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    inputs = read_inputs(
-        args.path, harmless=ARGUMENT_CODES
-    )  # A wrong argument does not change the retries.
-    pipelines, endpoints = (
-        list(map(_pipeline, inputs.pipelines)),
-        list(map(_endpoint, inputs.manifests)),
-    )
+    # A wrong argument does not change the retries.
+    inputs = read_inputs(args.path, harmless=ARGUMENT_CODES)
+    pipelines = [_pipeline(document) for document in inputs.pipelines]
+    endpoints = [_endpoint(document) for document in inputs.manifests]
     if args.format == "json":
-        errors = [vars(finding) for finding in inputs.errors]
         result = {
             "pipelines": pipelines,
             "endpoints": endpoints,
-            "errors": errors,
+            "errors": [vars(finding) for finding in inputs.errors],
             "notes": inputs.notes,
         }
         print(json.dumps(result, indent=2))
     else:
-        blocks = [*map(_pipeline_lines, pipelines), *map(_endpoint_lines, endpoints), inputs.notes]
-        print(*filter(None, ("\n".join(map(printable, block)) for block in blocks)), sep="\n\n")
-    return int(bool(inputs.errors))
+        blocks: list[Iterable[str]] = [
+            *map(_pipeline_lines, pipelines),
+            *map(_endpoint_lines, endpoints),
+            inputs.notes,
+        ]
+        paragraphs = ["\n".join(map(printable, lines)) for lines in blocks]
+        print("\n\n".join(paragraph for paragraph in paragraphs if paragraph))
+    return 1 if inputs.errors else 0
 
 
 def _pipeline(document: Document) -> dict[str, Any]:
-    return {
-        "name": document.name,
-        "steps": explain_pipeline(document.data),
-        "notes": list(document.stand_ins),
-    }
+    steps = explain_pipeline(document.data)
+    return {"name": document.name, "steps": steps, "notes": document.notes}
 
 
 def _endpoint(document: Document) -> dict[str, Any]:
     endpoint = endpoint_of(document.data)
     assert endpoint
-    return explain_endpoint(endpoint) | {"notes": list(document.stand_ins)}
+    return explain_endpoint(endpoint) | {"notes": document.notes}
 
 
 def _pipeline_lines(pipeline: Mapping[str, Any]) -> Iterator[str]:
-    yield f"Pipeline {pipeline['name']}: times are from a step's first attempt, if each attempt fails at once."
-    alike: dict[tuple[str, ...], list[str]] = {}
+    yield (
+        f"Pipeline {pipeline['name']}: times are from a step's first attempt, "
+        "if each attempt fails at once."
+    )
+    names_by_lines: dict[tuple[str, ...], list[str]] = {}
     for step in pipeline["steps"]:
-        alike.setdefault((*_retry_lines(step["retries"]), *step["notes"]), []).append(step["name"])
-    for lines, names in alike.items():
-        more = len(names) - _NAMES_SHOWN
-        yield f"  {', '.join(names[:_NAMES_SHOWN])}{f' and {more} more' * (more > 0)}"
-        yield from (f"    {line}" for line in lines or ["Nothing to retry."])
-    yield from (f"  {note}" for note in pipeline["notes"])
+        lines = (*_retry_lines(step["retries"]), *step["notes"])
+        names_by_lines.setdefault(lines, []).append(step["name"])
+    for lines, names in names_by_lines.items():
+        heading = ", ".join(names[:_NAMES_SHOWN])
+        if len(names) > _NAMES_SHOWN:
+            heading += f" and {len(names) - _NAMES_SHOWN} more"
+        yield f"  {heading}"
+        for line in lines or ["Nothing to retry."]:
+            yield f"    {line}"
+    for note in pipeline["notes"]:
+        yield f"  {note}"
 
 
 def _retry_lines(retries: list[Mapping[str, Any]]) -> Iterator[str]:
-    alike: dict[str, list[str]] = {}
+    types_by_lines: dict[tuple[str, ...], list[str]] = {}
     for entry in retries:
-        alike.setdefault(_retry_text(entry), []).append(entry["exception_type"])
-    for text, types in alike.items():
+        types_by_lines.setdefault(tuple(_outcome_lines(entry)), []).append(entry["exception_type"])
+    for lines, types in types_by_lines.items():
         yield f"{', '.join(types)}:"
-        yield f"  {text}"
+        for line in lines:
+            yield f"  {line}"
 
 
-def _retry_text(entry: Mapping[str, Any]) -> str:
-    if entry["attempts"] is None:
-        return f"Endless retries: {entry['ends_because']}."
-    if entry["attempts"] == 1:
-        return "Never retried" + ("." if entry["policy"] else ": no policy covers this.")
-    count, last = entry["attempts"] - 1, format_duration(entry["longest_outage"])
+def _outcome_lines(entry: Mapping[str, Any]) -> Iterator[str]:
+    if entry["job_waits"]:
+        wait = format_duration(entry["job_waits"])
+        yield f"Survives an outage of {wait} by waiting, and no longer: {entry['ends_because']}."
+    elif entry["attempts"] is None:
+        yield f"Endless retries: {entry['ends_because']}."
+    elif entry["attempts"] == 1:
+        yield "Never retried." if entry["policy"] else "Never retried: no policy covers this."
+    else:
+        yield _schedule_line(entry)
+        yield f"Resumes at most {format_duration(entry['worst_lateness'])} after an outage ends."
+
+
+def _schedule_line(entry: Mapping[str, Any]) -> str:
+    count = entry["attempts"] - 1
+    outage = format_duration(entry["longest_outage"])
     times = [format_duration(seconds) for seconds in entry["retry_times"][:_TIMES_SHOWN]]
     if count > _TIMES_SHOWN:
-        times[-2:] = ["...", last]
+        times[-2:] = ["...", outage]
     source = " by default" if entry["policy"] == "automatic" else ""
     noun = "retry" if count == 1 else "retries"
-    return f"Survives an outage of {last}{source}: {count:,} {noun}, at {', '.join(times)}."
+    return f"Survives an outage of {outage}{source}: {count:,} {noun}, at {', '.join(times)}."
 
 
 def _endpoint_lines(endpoint: Mapping[str, Any]) -> Iterator[str]:
-    cap, queue, pods = (
-        endpoint["max_concurrent_requests"],
-        endpoint["max_queue_size"],
-        endpoint["replicas"],
-    )
-    count = "" if pods is None else f", {pods} pod{'s' * (pods != 1)}"
-    yield f"Endpoint {endpoint['name']} ({endpoint['kind']}{count}): on each pod,"
+    about = endpoint["kind"]
+    if endpoint["replicas"] is not None:
+        about += f", {counted(endpoint['replicas'], 'pod')}"
+    yield f"Endpoint {endpoint['name']} ({about}): on each pod,"
+    for line in (*_limit_lines(endpoint), *endpoint["notes"]):
+        yield f"  {line}"
+
+
+def _limit_lines(endpoint: Mapping[str, Any]) -> Iterator[str]:
+    cap = endpoint["max_concurrent_requests"]
     if cap is None:
-        yield "  every request goes straight to the model. There is no limit."
-    else:
-        status = f"HTTP {endpoint['overflow_status']}"
-        yield f"  {_requests(1, cap)} at once,"
-        if queue:
-            wait = format_duration(endpoint["queue_timeout"])
-            yield f"  {_requests(cap + 1, cap + queue, 'wait')} up to {wait} for a slot, and else {status},"
-        yield f"  request {endpoint['first_refused']} and later ones are refused at once with {status}."
-    yield from (f"  {note}" for note in endpoint["notes"])
+        yield "every request goes straight to the model. There is no limit."
+        return
+    status = f"HTTP {endpoint['overflow_status']}"
+    yield f"{_requests(1, cap, 'run')} at once,"
+    if endpoint["max_queue_size"]:
+        waiters = _requests(cap + 1, cap + endpoint["max_queue_size"], "wait")
+        wait = format_duration(endpoint["queue_timeout"])
+        yield f"{waiters} up to {wait} for a slot, and else {status},"
+    yield f"request {endpoint['first_refused']} and later ones are refused at once with {status}."
 
 
-def _requests(first: int, last: int, verb: str = "run") -> str:
-    return f"request {first} {verb}s" if first == last else f"requests {first} to {last} {verb}"
+def _requests(first: int, last: int, verb: str) -> str:
+    if first == last:
+        return f"request {first} {verb}s"
+    return f"requests {first} to {last} {verb}"

@@ -1,75 +1,138 @@
 """What retry policies and request limits come to, worked out without running anything."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sagekeel.durations import format_duration
-from sagekeel.pipeline.definition import Step, max_runtime, named_types, read_steps
+from sagekeel.pipeline.definition import (
+    DeclaredStep,
+    declarations_of,
+    max_runtime,
+    named_types,
+    read_steps,
+)
+from sagekeel.problems import counted
+from sagekeel.retry.capacity import JobPlan, job_plan
 from sagekeel.retry.decision import policy_for
 from sagekeel.retry.policy import ExceptionType
 from sagekeel.retry.schedule import schedule
-
-if TYPE_CHECKING:
-    from sagekeel.inference.endpoint import Endpoint
+lazy from sagekeel.inference.endpoint import Endpoint
 
 _DEFAULT_MAX_RUNTIME = 86_400
-_COMES_LATE = (ExceptionType.JOB_INTERNAL_ERROR, ExceptionType.CAPACITY_ERROR)
+_CAN_COME_LATE = (ExceptionType.JOB_INTERNAL_ERROR, ExceptionType.CAPACITY_ERROR)
 
 
 def explain_pipeline(definition: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """For each step and each exception type that it can retry: what happens if every attempt fails at once."""
-    return [
-        {
-            "name": step.name,
-            "type": step.type.name,
-            "retries": [
-                _retries(step, error)
-                for error in ExceptionType
-                if error in step.type.exception_types
-            ],
-            "notes": list(_late_failures(step)),
-        }
-        for step in read_steps(definition).values()
-    ]
+    """For each step, and each exception type that it can retry: what a lasting failure does."""
+    defaults = declarations_of(definition).defaults
+    return [_explain_step(step, defaults) for step in read_steps(definition).values()]
 
 
-def explain_endpoint(endpoint: "Endpoint") -> dict[str, Any]:
+def explain_endpoint(endpoint: Endpoint) -> dict[str, Any]:
     """Who runs, waits and is refused, on each pod. A cap of None is no limit."""
     limits = endpoint.limits
-    cap = limits.max_concurrent_requests or None
-    return {
+    explained = {
         "name": endpoint.name,
         "kind": endpoint.kind,
         "replicas": endpoint.replicas,
-        "max_concurrent_requests": cap,
-        "max_queue_size": limits.max_queue_size if cap else 0,
+        "max_concurrent_requests": None,
+        "max_queue_size": 0,
         "queue_timeout": endpoint.queue_timeout,
-        "first_refused": cap and cap + limits.max_queue_size + 1,
-        "overflow_status": limits.overflow_status_code if cap else None,
+        "first_refused": None,
+        "overflow_status": None,
     }
+    if limits.max_concurrent_requests:
+        explained |= {
+            "max_concurrent_requests": limits.max_concurrent_requests,
+            "max_queue_size": limits.max_queue_size,
+            "first_refused": limits.max_concurrent_requests + limits.max_queue_size + 1,
+            "overflow_status": limits.overflow_status_code,
+        }
+    return explained
 
 
-def _retries(step: Step, error: ExceptionType) -> dict[str, Any]:
-    plan = schedule(step.policies, error)
-    is_own = any(error in named_types(policy) for policy in step.data.get("RetryPolicies") or [])
+def _explain_step(step: DeclaredStep, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    request = _with_defaults(step.arguments, defaults) if step.type.resource else {}
+    plan = job_plan(request)
+    errors = [error for error in ExceptionType if error in step.type.exception_types]
     return {
-        "exception_type": error.value,
-        "policy": "own" if is_own else "automatic" if policy_for(step.policies, error) else None,
-        "attempts": plan.attempts,
-        "retry_times": list(plan.starts[1:]),
-        "longest_outage": plan.last_start if plan.attempts else None,
-        "ends_because": plan.reason,
+        "name": step.name,
+        "type": step.type.name,
+        "retries": [_explain_error(step, error, plan) for error in errors],
+        "notes": [*_job_notes(plan), *_late_failure_notes(step, request)],
     }
 
 
-def _late_failures(step: Step) -> Iterator[str]:
-    given = max_runtime(step.arguments)
-    runtime = given or _DEFAULT_MAX_RUNTIME
+def _with_defaults(value: Any, defaults: Mapping[str, Any]) -> Any:
+    """`value` with each pipeline parameter at its default."""
+    if not defaults:
+        return value
+    match value:
+        case {"Get": str(path)}:
+            return defaults.get(path, value)
+        case dict():
+            return {key: _with_defaults(item, defaults) for key, item in value.items()}
+        case list():
+            return [_with_defaults(item, defaults) for item in value]
+    return value
+
+
+def _explain_error(step: DeclaredStep, error: ExceptionType, plan: JobPlan) -> dict[str, Any]:
+    retries = schedule(step.policies, error)
+    explained = {
+        "exception_type": error.value,
+        "policy": _policy_source(step, error),
+        "attempts": retries.attempts,
+        "retry_times": list(retries.starts[1:]),
+        "longest_outage": retries.last_start if retries.attempts else None,
+        "worst_lateness": retries.longest_wait,
+        "job_waits": 0,
+        "ends_because": retries.reason,
+    }
+    if error is ExceptionType.CAPACITY_ERROR and plan.wait:
+        explained |= {
+            "attempts": 1,
+            "retry_times": [],
+            "longest_outage": plan.wait,
+            "worst_lateness": 0,
+            "job_waits": plan.wait,
+            "ends_because": "a job whose wait runs out is stopped, which no policy retries",
+        }
+    return explained
+
+
+def _policy_source(step: DeclaredStep, error: ExceptionType) -> str | None:
+    if any(error in named_types(policy) for policy in step.data.get("RetryPolicies") or []):
+        return "own"
+    if policy_for(step.policies, error):
+        return "automatic"
+    return None
+
+
+def _job_notes(plan: JobPlan) -> Iterator[str]:
+    if len(plan.choices) > 1:
+        order = ", then ".join(plan.instance_types)
+        yield f"The job tries {order}. It lacks capacity only when all of these do."
+    if plan.own_retries:
+        yield (
+            f"After an internal error the job starts again by itself, up to "
+            f"{counted(plan.own_retries, 'time')} (RetryStrategy), before an attempt fails."
+        )
+
+
+def _late_failure_notes(step: DeclaredStep, request: Mapping[str, Any]) -> Iterator[str]:
+    runtime = max_runtime(request) or _DEFAULT_MAX_RUNTIME
+    assumed = "" if max_runtime(request) else " (assumed)"
     for policy in step.policies:
-        late = [error for error in policy.exception_types if error in _COMES_LATE]
-        if late and 0 < (expiry := (policy.expire_after_min or 0) * 60) < runtime:
-            yield (
-                f"The job may run for {format_duration(runtime)}{'' if given else ' (assumed)'}, but the policy for "
-                f"{' and '.join(late)} expires after {format_duration(expiry)}: a failure that comes later is never "
-                "retried. Use MaxAttempts, or a longer expiry."
-            )
+        late_errors = [error for error in policy.exception_types if error in _CAN_COME_LATE]
+        expiry = (policy.expire_after_min or 0) * 60
+        if not late_errors or not 0 < expiry < runtime:
+            continue
+        advice = "A lack of capacity usually shows as a job starts."
+        if ExceptionType.JOB_INTERNAL_ERROR in late_errors:
+            advice = "Use MaxAttempts, or a longer expiry."
+        yield (
+            f"The job may run for {format_duration(runtime)}{assumed}, but the policy for "
+            f"{' and '.join(late_errors)} expires after {format_duration(expiry)}: a failure that "
+            f"comes later is never retried. {advice}"
+        )
