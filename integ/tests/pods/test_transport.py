@@ -33,7 +33,9 @@ CHUNKS = [
 
 class Caller:
     def __init__(self, library, runner):
-        self.library, self.runner, self.clients = library, runner, []
+        self.library = library
+        self.runner = runner
+        self.clients = []
 
     def client(self, **options):
         """A function that posts through one transport."""
@@ -87,6 +89,14 @@ def test_an_overflow_is_retried_on_another_pod_after_the_wait_that_it_asks_for(o
     assert float(seen.headers["X-Request-Timeout"]) <= 19
     assert len(full.model.seen) == 1
     assert "queue_full" in full.log()
+
+
+def test_a_caller_with_a_second_to_spare_still_fails_over(caller, one_full_pod_of_two):
+    """The read time-out stays long, so that a slow machine cannot fail the test."""
+    response = caller.client()(one_full_pod_of_two.url, headers={"X-Request-Timeout": "1"})
+    assert response.status_code == 200
+    [seen] = one_full_pod_of_two.pods[1].model.seen
+    assert float(seen.headers["X-Request-Timeout"]) < 1
 
 
 def test_the_openai_sdk_streams_from_another_pod_as_events_come(one_full_pod_of_two):

@@ -7,15 +7,23 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+lazy from email.utils import mktime_tz, parsedate_tz
+
+from sagekeel.ranges import Range
 
 LONGEST_WAIT = 30.0
 """Seconds. A refusal that asks for a longer wait is handed to the caller."""
 
+_LEAST_RETRY_AFTER = 1.0
+"""Retry-After counts whole seconds, so this much says only "not at once"."""
+
+_AMOUNT = Range(0, whole=False, set_by="the transport")
+
 
 def is_overflow(body: object) -> bool:
-    """Whether this JSON is the sidecar's refusal, which proves that the model never saw the request.
+    """Whether this JSON is the sidecar's refusal, which proves that no model saw the request.
 
-    The status proves nothing: any status may be chosen for an overflow, and a model may itself answer 429 or 503.
+    The status proves nothing: an overflow may have any, and a model may itself answer 429 or 503.
     """
     return (
         isinstance(body, dict)
@@ -34,11 +42,9 @@ def seconds_in(text: str | None) -> float | None:
 
 
 def retry_after(header: str | None, now: float) -> float:
-    """The wait that a Retry-After header asks for, as seconds or as a date. `now` is `time.time()`."""
+    """The seconds that a Retry-After header asks for. `now` is `time.time()`, for a date."""
     if (seconds := seconds_in(header)) is not None:
         return seconds
-    from email.utils import mktime_tz, parsedate_tz
-
     try:
         date = parsedate_tz(header or "")
         return max(0.0, mktime_tz(date) - now) if date else 0.0
@@ -47,9 +53,10 @@ def retry_after(header: str | None, now: float) -> float:
 
 
 class RetryBudget:
-    """Keeps retries a small part of the traffic, so that they cannot deepen an overload. Transports may share one.
+    """Keeps retries a small part of the traffic, so that they cannot deepen an overload.
 
     In any `window` seconds it allows `minimum` retries, and `ratio` more for each request.
+    Transports may share one.
     """
 
     def __init__(
@@ -61,29 +68,33 @@ class RetryBudget:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         _require_amounts(ratio=ratio, minimum=minimum, window=window)
-        self._ratio, self._minimum, self._window, self._clock = ratio, minimum, window, clock
+        self._ratio = ratio
+        self._minimum = minimum
+        self._window = window
+        self._clock = clock
         self._requests: deque[float] = deque()
         self._retries: deque[float] = deque()
         self._lock = threading.Lock()
 
     def note_request(self) -> None:
         with self._lock:
-            self._requests.append(self._forget_old())
+            self._forget_old()
+            self._requests.append(self._clock())
 
     def take_retry(self) -> bool:
         with self._lock:
-            now = self._forget_old()
-            allowed = len(self._retries) + 1 <= self._minimum + self._ratio * len(self._requests)
-            if allowed:
-                self._retries.append(now)
-            return allowed
+            self._forget_old()
+            allowance = self._minimum + self._ratio * len(self._requests)
+            if len(self._retries) + 1 > allowance:
+                return False
+            self._retries.append(self._clock())
+            return True
 
-    def _forget_old(self) -> float:
-        now = self._clock()
+    def _forget_old(self) -> None:
+        window_start = self._clock() - self._window
         for times in (self._requests, self._retries):
-            while times and times[0] <= now - self._window:
+            while times and times[0] <= window_start:
                 times.popleft()
-        return now
 
 
 @dataclass(frozen=True)
@@ -96,19 +107,23 @@ class OverflowPolicy:
         _require_amounts(max_retries=self.max_retries, backoff=self.backoff)
 
     def wait(self, retries: int, asked: float, time_left: float) -> float | None:
-        """Seconds until the next try, after `retries` retries and a Retry-After of `asked`; None to give up."""
+        """Seconds until the next try, or None to give up. `asked` is the Retry-After."""
         if retries >= self.max_retries or asked > LONGEST_WAIT:
             return None
-        # The jitter comes after the cap and on top of what was asked, so that neither lines callers up.
-        wait = asked + random.uniform(0, min(self.backoff * 2 ** min(retries, 64), LONGEST_WAIT))
-        return wait if wait < time_left and self.budget.take_retry() else None
+        if asked <= _LEAST_RETRY_AFTER and asked > time_left / 2:
+            # The full pod asks for more than this client can spare, and another may have room now.
+            asked = 0
+        if asked >= time_left or not self.budget.take_retry():
+            return None
+        backoff = min(self.backoff * 2 ** min(retries, 64), LONGEST_WAIT)
+        # Most of the time that is left is kept for the answer.
+        backoff = min(backoff, (time_left - asked) / 4)
+        # The jitter comes after both bounds and on top of what was asked, so that none of them
+        # lines clients up.
+        return asked + random.uniform(0, backoff)
 
 
 def _require_amounts(**options: float) -> None:
     for name, value in options.items():
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, int | float)
-            or not 0 <= value < math.inf
-        ):
-            raise ValueError(f"{name} is {value!r}; it must be a number, 0 or more.")
+        if complaint := _AMOUNT.complaint(name, value):
+            raise ValueError(complaint)

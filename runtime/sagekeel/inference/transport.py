@@ -1,7 +1,7 @@
 """Transports for httpx and httpx2 that cooperate with the sidecar.
 
-The two libraries have one interface and separate classes, and current OpenAI SDKs use the second. So nothing here
-imports either: each request is handled with the classes of the library that made it.
+The two libraries have one interface and separate classes, and current OpenAI SDKs use the second.
+So nothing here imports either: a request is handled with the classes of the library that made it.
 """
 
 import math
@@ -9,7 +9,10 @@ import sys
 import threading
 import time
 from contextlib import aclosing
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
+
+lazy import anyio  # Both libraries are built on it.
 
 from sagekeel.inference.overflow import (
     OverflowPolicy,
@@ -27,99 +30,104 @@ else:
 
 TIMEOUT_HEADER = "X-Request-Timeout"
 LARGEST_KEPT_BODY = 32 * 2**20
-"""A file or other stream of known length up to this is read into memory, so that it can be sent again."""
+"""A stream of known length up to this is read into memory, so that it can be sent again."""
 
 _LARGEST_REFUSAL = 1024
+_SHORTEST_TIMEOUT = 0.001
+
+
+def _library_of(request: Any) -> ModuleType:
+    """httpx or httpx2, even if the request is of someone's subclass."""
+    *_, librarys_class, _object = type(request).__mro__
+    return sys.modules[librarys_class.__module__.partition(".")[0]]
+
+
+def _length_of(message: Any) -> int | None:
+    length = message.headers.get("Content-Length", "")
+    return int(length) if length.isdecimal() else None
 
 
 class _Exchange:
     """One request through all its tries: everything but the input and output."""
 
     def __init__(self, request: Any, policy: OverflowPolicy) -> None:
-        self.library = sys.modules[
-            type(request).__mro__[-2].__module__.partition(".")[0]
-        ]  # Past any subclass.
+        self.library = _library_of(request)
         self.never_sent = (self.library.ConnectError, self.library.ConnectTimeout)
         self.retries = 0
         self.refused = False
-        self._request, self._policy, self._began = request, policy, time.monotonic()
+        self._request = request
+        self._policy = policy
+        self._began = time.monotonic()
+        self._error_body = bytearray()
         self._timeouts = dict(request.extensions.get("timeout", {}))
         self._read_timeout = self._timeouts.get("read")
-        self._patience = min(
-            self._read_timeout or math.inf,
-            seconds_in(request.headers.get(TIMEOUT_HEADER)) or math.inf,
-        )
+        declared = seconds_in(request.headers.get(TIMEOUT_HEADER))
+        self._patience = min(self._read_timeout or math.inf, declared or math.inf)
         policy.budget.note_request()
 
     @property
     def should_keep_body(self) -> bool:
-        length = self._request.headers.get("Content-Length", "")
-        return (
-            bool(self._policy.max_retries)
-            and length.isdecimal()
-            and int(length) <= LARGEST_KEPT_BODY
-        )
+        length = _length_of(self._request)
+        return self._policy.max_retries > 0 and length is not None and length <= LARGEST_KEPT_BODY
 
     def next_request(self) -> Any:
-        """A copy of the request that declares, and waits no longer than, what is left of the caller's time."""
-        request, spent = self._request, time.monotonic() - self._began if self.retries else 0
-        extensions = {**request.extensions, "timeout": self._timeouts}
+        """A copy of the request that declares, and waits for, only the time that is left."""
+        request = self._request
         copy = self.library.Request(
             request.method,
             request.url,
             headers=request.headers,
             stream=request.stream,
-            extensions=extensions,
+            extensions={**request.extensions, "timeout": self._timeouts},
         )
+        spent = time.monotonic() - self._began if self.retries else 0
         if self._patience < math.inf:
-            copy.headers[TIMEOUT_HEADER] = f"{max(self._patience - spent, 0.001):.3f}"
+            copy.headers[TIMEOUT_HEADER] = f"{max(self._patience - spent, _SHORTEST_TIMEOUT):.3f}"
         if self._read_timeout:
-            self._timeouts["read"] = max(self._read_timeout - spent, 0.001)
-        self._body, self.refused = bytearray(), False
+            self._timeouts["read"] = max(self._read_timeout - spent, _SHORTEST_TIMEOUT)
+        self._error_body.clear()
+        self.refused = False
         return copy
 
     def may_be_refusal(self, response: Any) -> bool:
-        self._timeouts["read"] = (
-            self._read_timeout
-        )  # The answer has begun: each later read has the whole time-out.
-        length = response.headers.get("Content-Length", "")
-        return (
-            response.status_code >= 400
-            and not (length.isdecimal() and int(length) > _LARGEST_REFUSAL)
-            and not response.headers.get("Content-Type", "").startswith("text/event-stream")
-        )
+        # The answer has begun, so each later read has the whole time-out again.
+        self._timeouts["read"] = self._read_timeout
+        is_stream = response.headers.get("Content-Type", "").startswith("text/event-stream")
+        is_long = (_length_of(response) or 0) > _LARGEST_REFUSAL
+        return response.status_code >= 400 and not is_stream and not is_long
 
     def completes_refusal(self, response: Any, chunk: bytes) -> bool:
-        """Take in more of an error's body. To stop reading here closes the connection, which leads to a full pod."""
-        self._body += chunk
-        if len(self._body) <= _LARGEST_REFUSAL:
-            try:
-                self.refused = is_overflow(
-                    self._rebuilt(response, content=bytes(self._body)).json()
-                )
-            except ValueError, RecursionError, self.library.DecodingError:
-                return False
+        """Take in more of an error's body.
+
+        To stop reading at a refusal's end closes its connection, which leads to a full pod.
+        """
+        self._error_body += chunk
+        if len(self._error_body) > _LARGEST_REFUSAL:
+            return False
+        try:
+            body = self._rebuilt(response, content=bytes(self._error_body)).json()
+        except ValueError, RecursionError, self.library.DecodingError:
+            return False
+        self.refused = is_overflow(body)
         return self.refused
 
     def as_read(self, response: Any) -> Any:
         """The error that was read, for the caller to read again."""
-        unread = self._rebuilt(response, stream=self.library.ByteStream(bytes(self._body)))
+        unread = self._rebuilt(response, stream=self.library.ByteStream(bytes(self._error_body)))
         if self.refused:
-            unread.headers["x-should-retry"] = (
-                "false"  # Or an SDK would multiply our retries by its own.
-            )
+            # Or an SDK would multiply our retries by its own.
+            unread.headers["x-should-retry"] = "false"
         return unread
 
-    def wait(self, response: Any = None) -> float | None:
-        """Seconds until the next try, after a refusal or a failure to connect; None if there is to be none."""
+    def wait(self, refusal: Any = None) -> float | None:
+        """Seconds until the next try, after a refusal or a failure to connect; None to give up."""
         if not isinstance(self._request.stream, self.library.ByteStream):
             return None
-        asked = (
-            0 if response is None else retry_after(response.headers.get("Retry-After"), time.time())
-        )
-        wait = self._policy.wait(
-            self.retries, asked, self._patience - (time.monotonic() - self._began)
-        )
+        asked = 0.0
+        if refusal is not None:
+            asked = retry_after(refusal.headers.get("Retry-After"), time.time())
+        time_left = self._patience - (time.monotonic() - self._began)
+        wait = self._policy.wait(self.retries, asked, time_left)
         self.retries += 1
         return wait
 
@@ -151,32 +159,34 @@ class _Pools(_EitherLibrarysTransport):  # type: ignore[misc]
         self._lock = threading.Lock()
 
     def _pool(self, exchange: _Exchange) -> Any:
-        """First tries share connections. A retry gets a new one, since a load balancer picks a pod per connection."""
-        library, fresh = exchange.library, exchange.retries > 0
+        """First tries share connections. A retry gets a new one, which may lead to another pod."""
+        is_retry = exchange.retries > 0
+        key = (exchange.library.__name__, is_retry)
         with self._lock:
-            if (key := (library.__name__, fresh)) not in self._pools:
-                options = {
-                    "limits": library.Limits(max_connections=1000, max_keepalive_connections=100),
-                    **self._options,
-                }
-                if fresh:
-                    options["limits"] = library.Limits(
-                        max_connections=options["limits"].max_connections,
-                        max_keepalive_connections=0,
-                    )
-                self._pools[key] = getattr(library, self._kind)(**options)
+            if key not in self._pools:
+                self._pools[key] = self._new_pool(exchange.library, keeps_alive=not is_retry)
             return self._pools[key]
+
+    def _new_pool(self, library: ModuleType, *, keeps_alive: bool) -> Any:
+        default = library.Limits(max_connections=1000, max_keepalive_connections=100)
+        limits = self._options.get("limits", default)
+        if not keeps_alive:
+            limits = library.Limits(
+                max_connections=limits.max_connections, max_keepalive_connections=0
+            )
+        return getattr(library, self._kind)(**{**self._options, "limits": limits})
 
 
 class OverflowTransport(_Pools):
-    """A transport for `httpx.Client` or `httpx2.Client` that declares its time-out and retries overflows.
+    """A transport for an httpx or httpx2 `Client` that declares its time-out and retries overflows.
 
-    It sends a request again only when no model can have seen it: after the sidecar's refusal, or a failure to connect.
-    When it gives up, the caller gets that last refusal or error.
+    It sends a request again only when no model can have seen it: after the sidecar's refusal, or a
+    failure to connect. When it gives up, the caller gets that last refusal or error.
 
     Args:
         max_retries: The most retries of one request.
-        backoff: Each wait is the Retry-After, plus a random part of this many seconds, doubled with each retry.
+        backoff: Each wait is the Retry-After, plus a random part of this many seconds, doubled
+            with each retry. A caller with a short time-out waits less.
         budget: By default, the transport has a `RetryBudget()` of its own.
         options: For the library's `HTTPTransport`, such as `verify`, `proxy` or `limits`.
     """
@@ -222,7 +232,7 @@ class OverflowTransport(_Pools):
 
 
 class AsyncOverflowTransport(_Pools):
-    """`OverflowTransport`, with the same options, for `httpx.AsyncClient` or `httpx2.AsyncClient`."""
+    """`OverflowTransport`, with the same options, for an httpx or httpx2 `AsyncClient`."""
 
     _kind = "AsyncHTTPTransport"
 
@@ -237,8 +247,6 @@ class AsyncOverflowTransport(_Pools):
             await self._pools.popitem()[1].aclose()
 
     async def handle_async_request(self, request: Any) -> Any:
-        import anyio  # Both libraries are built on it.
-
         exchange = _Exchange(request, self._policy)
         if exchange.should_keep_body:
             await request.aread()

@@ -57,15 +57,24 @@ def test_any_retry_after_gives_a_finite_wait(header):
 
 
 @given(st.integers(0, 2000), st.floats(0, 60), st.floats(0, 100))
-def test_a_wait_is_at_least_what_was_asked_and_ends_before_the_callers_time(
+def test_a_wait_ends_before_the_callers_time_and_honours_a_longer_retry_after(
     retries, asked, time_left
 ):
     wait = OverflowPolicy(1500, 0.25, RetryBudget()).wait(retries, asked, time_left)
     if wait is None:
-        assert retries >= 1500 or asked > LONGEST_WAIT or asked + LONGEST_WAIT >= time_left
+        assert retries >= 1500 or asked > LONGEST_WAIT or asked >= time_left
     else:
         assert retries < 1500
-        assert asked <= wait < time_left
+        assert 0 <= wait <= time_left
+        assert wait >= asked or (asked <= 1 and asked > time_left / 2)
+
+
+@given(st.integers(0, 2), st.sampled_from([0, 1]), st.floats(0.001, 100), st.floats(0, 100))
+def test_after_the_sidecars_refusal_any_caller_retries_with_time_to_spare(
+    retries, asked, time_left, backoff
+):
+    wait = OverflowPolicy(3, backoff, RetryBudget()).wait(retries, asked, time_left)
+    assert wait <= 0.626 * time_left
 
 
 def test_jitter_spreads_callers_even_at_the_longest_backoff():
@@ -86,7 +95,7 @@ def test_the_budget_is_a_minimum_plus_a_share_of_recent_requests():
 
 def test_a_retry_that_would_come_too_late_costs_no_budget():
     policy = OverflowPolicy(3, 0, RetryBudget(ratio=0, minimum=1))
-    assert [policy.wait(0, 1, left) for left in (0.5, 5, 5)] == [None, 1, None]
+    assert [policy.wait(0, 2, left) for left in (0.5, 5, 5)] == [None, 2, None]
 
 
 @pytest.mark.parametrize("options", [{"max_retries": -1}, {"backoff": math.nan}, {"backoff": "1"}])
@@ -96,5 +105,6 @@ def test_a_bad_option_is_named(options):
 
 
 def test_importing_the_transport_imports_no_http_library():
-    code = "import sys, sagekeel.inference; print({'httpx', 'httpx2', 'anyio', 'asyncio'} & sys.modules.keys())"
+    heavy = {"httpx", "httpx2", "anyio", "asyncio"}
+    code = f"import sys, sagekeel.inference.transport; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
