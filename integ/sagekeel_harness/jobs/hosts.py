@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from sagekeel.problems import shown
-from sagekeel_harness.pods.janitor import if_killed
+from sagekeel_harness.janitor import if_killed
 from sagekeel_harness.jobs.spec import CannotRun, JobFailure
 
 MOST_HOSTS = 16

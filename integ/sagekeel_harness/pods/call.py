@@ -8,8 +8,8 @@ from functools import cached_property
 from http.client import HTTPConnection, HTTPMessage, HTTPResponse
 from typing import Any
 
-from sagekeel_harness.pods.sockets import LOOPBACK
 from sagekeel_harness.pods.waiting import PATIENCE
+from sagekeel_harness.ports import LOOPBACK
 
 
 class _FinalResponse(HTTPResponse):

@@ -11,15 +11,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from docker.errors import BuildError, DockerException  # type: ignore[import-untyped]
+from docker.errors import BuildError  # type: ignore[import-untyped]
 from testcontainers.core.container import DockerContainer
-from testcontainers.core.docker_client import DockerClient
 
 from sagekeel import SagekeelError
-from sagekeel_harness.pods.janitor import if_killed
+from sagekeel_harness.docker_engine import docker_engine
+from sagekeel_harness.janitor import if_killed
 from sagekeel_harness.pods.model_image import ModelImage
 from sagekeel_harness.pods.settings import address_variables
-from sagekeel_harness.pods.sockets import LOOPBACK, Address, reserved_address
+from sagekeel_harness.pods.sockets import Address, reserved_address
+from sagekeel_harness.ports import LOOPBACK
 from sagekeel_nginx import ADMIN_PORT, CONTEXT, PORT, WRITABLE_FOLDER, pre_stop_command
 
 LABEL = "sagekeel.pod"
@@ -129,7 +130,7 @@ def sidecar_image() -> str:
         if file.is_file() and file.suffix not in (".py", ".pyc"):
             digest.update(file.read_bytes())
     tag = f"sagekeel-sidecar:{digest.hexdigest()[:12]}"
-    with _engine() as engine:
+    with docker_engine() as engine:
         if not engine.images.list(tag):
             print(
                 f"sagekeel: building the image {tag}; this takes a minute, once.", file=sys.stderr
@@ -153,7 +154,7 @@ def sidecar_image() -> str:
 
 def remove(label: str) -> None:
     """Remove the containers and networks that have this `key=value` label."""
-    with _engine() as engine:
+    with docker_engine() as engine:
         for container in engine.containers.list(
             all=True, filters={"label": label}, ignore_removed=True
         ):
@@ -174,7 +175,7 @@ def _running(
     name = f"sagekeel-{uuid.uuid4().hex[:12]}"
     label = f"{LABEL}={name}"
     janitor = if_killed(sys.executable, "-c", f"from {__name__} import remove; remove({label!r})")
-    with _engine() as engine, janitor, ExitStack() as stack:
+    with docker_engine() as engine, janitor, ExitStack() as stack:
         stack.callback(remove, label)
         if ports:  # A network of its own, because an engine need not have a default one.
             engine.networks.create(name, labels={LABEL: name})
@@ -201,7 +202,7 @@ def _running(
 
 @cache
 def _engine_shares_our_loopback() -> bool:
-    with _engine() as engine:
+    with docker_engine() as engine:
         info = engine.info()
     if sys.platform != "linux" or "Docker Desktop" in info["OperatingSystem"]:
         return False
@@ -212,18 +213,3 @@ def _engine_shares_our_loopback() -> bool:
             "run on that."
         )
     return True
-
-
-@contextmanager
-def _engine() -> Iterator[Any]:
-    try:
-        client = DockerClient().client
-    except DockerException as error:
-        raise SagekeelError(
-            f"No Docker engine answers ({error}). Start one, and check it with: docker info"
-        ) from None
-    try:
-        with closing(client):
-            yield client
-    except DockerException as error:
-        raise SagekeelError(f"Docker: {error}") from error

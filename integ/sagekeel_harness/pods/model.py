@@ -13,8 +13,9 @@ from aiohttp import WSMsgType, web
 
 from sagekeel_harness.pods.loop import background_loop, run_in
 from sagekeel_harness.pods.reply import Reply, Seen
-from sagekeel_harness.pods.sockets import BACKLOG, LOOPBACK, reserved_port
+from sagekeel_harness.pods.sockets import BACKLOG
 from sagekeel_harness.pods.waiting import wait_until
+from sagekeel_harness.ports import LOOPBACK, reserved_port
 
 _LONGEST_LINE = 2**17
 

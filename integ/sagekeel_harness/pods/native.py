@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sagekeel_harness.pods.janitor import if_killed
+from sagekeel_harness.janitor import if_killed
 from sagekeel_harness.pods.settings import address_variables
 from sagekeel_harness.pods.sockets import Address, reserved_address
 from sagekeel_harness.pods.waiting import PATIENCE

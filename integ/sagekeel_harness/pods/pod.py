@@ -12,8 +12,9 @@ from sagekeel_harness.pods.model import ScriptedModel
 from sagekeel_harness.pods.model_image import ModelImage
 from sagekeel_harness.pods.native import native_sidecar
 from sagekeel_harness.pods.settings import Source, settings_of
-from sagekeel_harness.pods.sockets import LOOPBACK, Address
+from sagekeel_harness.pods.sockets import Address
 from sagekeel_harness.pods.waiting import PATIENCE, wait_until
+from sagekeel_harness.ports import LOOPBACK
 from sagekeel_nginx import native_nginx_problem
 from sagekeel_nginx.settings import BY_NAME, Option
 lazy from sagekeel_harness.pods.container import container_sidecar, model_container

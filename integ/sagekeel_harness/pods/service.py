@@ -9,8 +9,9 @@ from typing import Literal, Self, get_args
 from sagekeel_harness.pods.call import Listener
 from sagekeel_harness.pods.loop import background_loop, run_in
 from sagekeel_harness.pods.pod import Pod
-from sagekeel_harness.pods.sockets import BACKLOG, LOOPBACK
+from sagekeel_harness.pods.sockets import BACKLOG
 from sagekeel_harness.pods.waiting import PATIENCE
+from sagekeel_harness.ports import LOOPBACK
 from sagekeel_nginx.settings import BY_NAME
 
 type Balancing = Literal["round_robin", "random"]

@@ -1,7 +1,6 @@
-"""Loopback addresses and ports, and room for many connections."""
+"""Where sidecars listen, and room for many connections."""
 
 import resource
-import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,8 +8,8 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 
 from sagekeel import SagekeelError
+from sagekeel_harness.ports import LOOPBACK, reserved_port
 
-LOOPBACK = "127.0.0.1"
 BACKLOG = 4096
 
 
@@ -21,19 +20,6 @@ class Address:
     host: str
     port: int
     admin_port: int
-
-
-@contextmanager
-def reserved_port() -> Iterator[int]:
-    """A free loopback port for another program to listen on."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind((LOOPBACK, 0))
-        port: int = holder.getsockname()[1]
-        # Linux lets nginx listen on a port that is only bound, and gives it to no parallel test.
-        if sys.platform != "linux":
-            holder.close()
-        yield port
 
 
 @contextmanager

@@ -16,7 +16,7 @@ import pytest
 
 from sagekeel import RequestLimits
 from sagekeel_harness.pods import Call, wait_until
-from sagekeel_harness.pods.sockets import reserved_port
+from sagekeel_harness.ports import reserved_port
 
 CONTEXT = 32768
 
