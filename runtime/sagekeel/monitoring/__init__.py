@@ -1,0 +1,1 @@
+"""A Grafana dashboard and Prometheus alerts over the sidecar's metrics."""
