@@ -63,7 +63,10 @@ class Definitions:
 
     def training_request(self, **arguments):
         return {
-            "AlgorithmSpecification": {"TrainingImage": "trainer:1", "TrainingInputMode": "File"},
+            "AlgorithmSpecification": {
+                "TrainingImage": "123456789012.dkr.ecr.us-east-1.amazonaws.com/trainer:1",
+                "TrainingInputMode": "File",
+            },
             "OutputDataConfig": {"S3OutputPath": "s3://results/models"},
             "ResourceConfig": {
                 "InstanceType": "ml.m5.xlarge",
@@ -94,7 +97,9 @@ class Definitions:
         }
         cluster = {"InstanceType": "ml.m5.xlarge", "InstanceCount": 1, "VolumeSizeInGB": 30}
         request = {
-            "AppSpecification": {"ImageUri": "processor:1"},
+            "AppSpecification": {
+                "ImageUri": "123456789012.dkr.ecr.us-east-1.amazonaws.com/processor:1"
+            },
             "ProcessingResources": {"ClusterConfig": cluster},
             "ProcessingOutputConfig": {"Outputs": [{"OutputName": "report", "S3Output": output}]},
             "RoleArn": self.ROLE,

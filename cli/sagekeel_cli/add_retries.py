@@ -13,7 +13,7 @@ from sagekeel.add_retries import (
 from sagekeel.durations import parse_duration
 from sagekeel.errors import SagekeelError
 from sagekeel.lint.findings import findings_of
-from sagekeel.pipeline.shape_checks import ARGUMENT_CODES
+from sagekeel.pipeline.request_codes import ARGUMENT_CODES
 from sagekeel.retry.policy import RetryPolicy, policy_problems
 from sagekeel.sources import Document, load
 from sagekeel.sources.files import STDIN, display_name, parse_file

@@ -8,7 +8,7 @@ from typing import Any
 from sagekeel.durations import format_duration
 from sagekeel.explain import explain_endpoint, explain_pipeline
 from sagekeel.lint.findings import printable
-from sagekeel.pipeline.shape_checks import ARGUMENT_CODES
+from sagekeel.pipeline.request_codes import ARGUMENT_CODES
 from sagekeel.problems import counted
 from sagekeel.sources import Document
 from sagekeel_cli.inputs import add_arguments, read_inputs

@@ -17,7 +17,7 @@ from sagekeel.tokens import token_for
 lazy from sagekeel.inference.endpoint import endpoint_of
 lazy from sagekeel.lint.pipeline.structure import FRAGMENT
 lazy from sagekeel.pipeline.definition import walk_steps, without_branches
-lazy from sagekeel.pipeline.shape_checks import BAD_VALUE
+lazy from sagekeel.pipeline.request_codes import BAD_VALUE
 lazy from sagekeel.pipeline.step_types import type_of
 
 PATH_HELP = (

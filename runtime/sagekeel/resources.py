@@ -79,19 +79,31 @@ class Resource:
         return f"{stem}-{suffix}" if stem else suffix
 
     def failure_in(self, description: Mapping[str, Any]) -> str | None:
-        """Why the job that `description` describes did not complete; None if it did, or still runs."""
+        """Why the job in `description` did not complete; None if it did, or still runs."""
         status = description[self.status_key]
-        if status not in ("Failed", "Stopped"):
-            return None
         reason = description.get("FailureReason", "")
-        return (
-            f"The job was stopped. {reason}".strip()
-            if status == "Stopped"
-            else reason or "The job failed."
-        )
+        if status == "Failed":
+            return reason or "The job failed."
+        if status == "Stopped":
+            return f"{_why_stopped(description)} {reason}".strip()
+        return None
 
     def has_ended(self, description: Mapping[str, Any]) -> bool:
         return description[self.status_key] in ("Completed", "Failed", "Stopped")
+
+
+def _why_stopped(description: Mapping[str, Any]) -> str:
+    """A job that runs out of time has no FailureReason; only its secondary status tells."""
+    status = description.get("SecondaryStatus", "")
+    if status == "MaxRuntimeExceeded":
+        return f"The job was stopped: it ran for its MaxRuntimeInSeconds ({status})."
+    if status == "MaxWaitTimeExceeded" or "Pending" in status:
+        return f"The job was stopped: its wait for capacity ran out ({status})."
+    statuses = [change["Status"] for change in description.get("SecondaryStatusTransitions", [])]
+    before_stopping = [name for name in statuses if name not in ("Stopping", "Stopped")]
+    if before_stopping[-1:] == ["Pending"]:
+        return "The job was stopped while Pending: its wait for capacity ran out, or was cut short."
+    return "The job was stopped."
 
 
 PROCESSING_JOB = Resource("ProcessingJob", "processing-job", is_job=True)

@@ -139,7 +139,10 @@ def cdk_out(tmp_path):
 def definition():
     def with_step(name="Train"):
         arguments = {
-            "AlgorithmSpecification": {"TrainingImage": "image", "TrainingInputMode": "File"},
+            "AlgorithmSpecification": {
+                "TrainingImage": "123456789012.dkr.ecr.us-east-1.amazonaws.com/trainer:1",
+                "TrainingInputMode": "File",
+            },
             "OutputDataConfig": {"S3OutputPath": "s3://bucket/models"},
             "ResourceConfig": {
                 "InstanceType": "ml.m5.xlarge",

@@ -10,7 +10,10 @@ stack = Stack(app, "Models")
 
 outage = RetryPolicy([ExceptionType.CAPACITY_ERROR], interval_seconds=30, expire_after_min=120)
 train = TrainingStep(
-    "Train", image="trainer:1", instance_type="ml.g5.xlarge", retry_policies=[outage]
+    "Train",
+    image="123456789012.dkr.ecr.us-east-1.amazonaws.com/trainer:1",
+    instance_type="ml.g5.xlarge",
+    retry_policies=[outage],
 )
 Pipeline(stack, "Nightly", steps=[train])
 

@@ -218,7 +218,7 @@ def test_every_type_of_step_runs_even_as_a_fragment_and_unknown_ones_say_so(run,
 
 def test_a_model_is_made_deployed_and_registered(run, make, sagemaker):
     container = {
-        "Image": "server:1",
+        "Image": "123456789012.dkr.ecr.us-east-1.amazonaws.com/server:1",
         "ModelDataUrl": {"Get": "Steps.Train.ModelArtifacts.S3ModelArtifacts"},
     }
     variant = {
@@ -262,6 +262,7 @@ def test_an_automl_job_offers_its_best_candidate_and_never_retries_an_internal_e
     arguments = {
         "InputDataConfig": [{"DataSource": source, "TargetAttributeName": "y"}],
         "OutputDataConfig": {"S3OutputPath": "s3://results/auto"},
+        "AutoMLJobConfig": {"Mode": "ENSEMBLING"},
         "RoleArn": make.ROLE,
     }
     policies = [RetryPolicy([ExceptionType.JOB_INTERNAL_ERROR]).to_json()]

@@ -8,6 +8,7 @@ from sagekeel.problems import Problem
 from sagekeel.sources.document import Document
 lazy from sagekeel.lint.manifest import check_manifest, is_ours
 lazy from sagekeel.lint.pipeline import check_pipeline
+lazy from sagekeel.lint.pipeline.template import resource_problems
 
 __all__ = ["check", "is_checked"]
 
@@ -20,10 +21,16 @@ def check(
 ) -> list[Problem]:
     """The document's problems, less the warnings that it, or `suppress`, suppresses."""
     if document.kind == "pipeline":
-        found = check_pipeline(document.data)
+        found = [*check_pipeline(document.data), *_resource_problems(document)]
     else:
-        found = check_manifest(document.data, crd)
+        found = list(check_manifest(document.data, crd))
     return without_suppressed([*document.problems, *found], document, suppress or {})
+
+
+def _resource_problems(document: Document) -> list[Problem]:
+    is_from_template = isinstance(document.properties.get("PipelineDefinition"), dict)
+    problems = resource_problems(document.properties) if is_from_template else ()
+    return [problem.under(("Properties",)) for problem in problems]
 
 
 def is_checked(document: Document) -> bool:

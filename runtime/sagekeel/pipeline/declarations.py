@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from sagekeel.pipeline.expressions import expressions_in, is_expression
+from sagekeel.pipeline.key_checks import KnownNames
 
 
 class KnownText(NamedTuple):
@@ -23,6 +25,14 @@ class Declarations:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """By the path that a Get names, such as Parameters.InstanceType."""
     steps: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    @cached_property
+    def parameter_names(self) -> KnownNames:
+        return KnownNames(self.parameter_types)
+
+    @cached_property
+    def step_names(self) -> KnownNames:
+        return KnownNames(self.steps)
 
     def parameter_type(self, value: object) -> str | None:
         """The type of the parameter that `value` stands for, if it stands for one."""

@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeGuard
 
 from sagekeel.nested import required_at
@@ -17,10 +17,11 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "LessThan": operator.lt,
     "LessThanOrEqualTo": operator.le,
 }
+_CONTAINERS = (dict, list)
 
 
 class Unsettled(Exception):
-    """A value that only a real run would give, such as a metric that no job wrote. The message names it."""
+    """A value that only a real run would give, such as a metric. The message names it."""
 
 
 class EvaluationError(Exception):
@@ -41,20 +42,22 @@ def is_expression(value: object) -> TypeGuard[dict[str, Any]]:
     return isinstance(key, str) and (key == "Get" or key.startswith("Std:"))
 
 
-def expressions_in(value: object, path: Path = ()) -> Iterator[tuple[Path, dict[str, Any]]]:
+def expressions_in(value: object, path: Path = ()) -> list[tuple[Path, dict[str, Any]]]:
     """Every expression in `value`, those inside other expressions too."""
+    found: list[tuple[Path, dict[str, Any]]] = []
+    if isinstance(value, _CONTAINERS):
+        _collect_expressions(value, path, found)
+    return found
+
+
+def _collect_expressions(value: Any, path: Path, found: list[tuple[Path, dict[str, Any]]]) -> None:
+    """This visits every value of a definition, and nested generators would cost double."""
     if is_expression(value):
-        yield path, value
-    children = (
-        value.items()
-        if isinstance(value, dict)
-        else enumerate(value)
-        if isinstance(value, list)
-        else ()
-    )
+        found.append((path, value))
+    children = value.items() if isinstance(value, dict) else enumerate(value)
     for key, child in children:
-        if isinstance(child, dict | list):
-            yield from expressions_in(child, (*path, key))
+        if isinstance(child, _CONTAINERS):
+            _collect_expressions(child, (*path, key), found)
 
 
 def evaluate(value: Any, scope: Scope) -> Any:
@@ -65,9 +68,8 @@ def evaluate(value: Any, scope: Scope) -> Any:
     if function == "Get":
         return scope.get(body, parse_path(body))
     if function == "Std:Join":
-        return as_text(body.get("On", "")).join(
-            as_text(evaluate(part, scope)) for part in body["Values"]
-        )
+        parts = [as_text(evaluate(part, scope)) for part in body["Values"]]
+        return as_text(body.get("On", "")).join(parts)
     if function != "Std:JsonGet":
         raise Unsettled(f"the value of {function}")
     uri = as_text(evaluate(body.get("PropertyFile") or body["S3Uri"], scope))
@@ -114,7 +116,8 @@ def _holds(condition: Mapping[str, Any], scope: Scope) -> bool:
             for value in condition["Values"]
         ]
         return _any_is(True, options, scope)
-    left, right = evaluate(condition["LeftValue"], scope), evaluate(condition["RightValue"], scope)
+    left = evaluate(condition["LeftValue"], scope)
+    right = evaluate(condition["RightValue"], scope)
     try:
         return bool(COMPARISONS[kind](left, right))
     except TypeError:

@@ -1,9 +1,10 @@
 """Checks of the definition's own keys, which lint and the step types share."""
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
-from sagekeel.problems import Code, Path, Problem, closest, did_you_mean, shown
+from sagekeel.problems import Choices, Code, Path, Problem, closest, did_you_mean, shown
 from sagekeel.tokens import is_unresolved
 
 MALFORMED = Code("SK201", "error")
@@ -44,12 +45,34 @@ def over_old_limit(path: Path, finding: str, limit: str) -> Problem:
     return OVER_OLD_LIMIT.at(path, message)
 
 
+class KnownNames:
+    """The names of one kind of thing. Keep one for a long list: it is indexed only once."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = names
+
+    def complaint(self, what: str, name: object) -> str | None:
+        """A sentence that says that there is no such `what`.
+
+        None if there is one, or may be at deploy time.
+        """
+        if name in self._names or is_unresolved(name) or self._has_tokens:
+            return None
+        hint = did_you_mean(str(name), self._choices)
+        if not hint and 0 < len(self._names) <= _MOST_NAMES_LISTED:
+            verb = "is" if len(self._names) == 1 else "are"
+            hint = f" There {verb} {', '.join(self._names)}."
+        return f"There is no {what} {shown(name)}.{hint}"
+
+    @cached_property
+    def _has_tokens(self) -> bool:
+        return any(map(is_unresolved, self._names))
+
+    @cached_property
+    def _choices(self) -> Choices:
+        return Choices(self._names)
+
+
 def unknown_name(what: str, name: object, known: Collection[str]) -> str | None:
-    """A sentence that says that there is no such `what`. None if there is, or may be at deploy."""
-    if name in known or is_unresolved(name) or is_unresolved(" ".join(known)):
-        return None
-    hint = did_you_mean(str(name), known)
-    if not hint and 0 < len(known) <= _MOST_NAMES_LISTED:
-        verb = "is" if len(known) == 1 else "are"
-        hint = f" There {verb} {', '.join(known)}."
-    return f"There is no {what} {shown(name)}.{hint}"
+    """`KnownNames.complaint`, for a short list."""
+    return None if name in known else KnownNames(known).complaint(what, name)

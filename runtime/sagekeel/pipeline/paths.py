@@ -6,7 +6,13 @@ from functools import lru_cache
 from sagekeel.problems import Path, shown
 
 _SEGMENT = re.compile(
-    r"""(?:^|(?<=.)\.)([^.\[\]'"\s*]+)|\[([0-9]{1,9})\]|\['([^']*)'\]|\["([^"]*)"\]"""
+    r"""
+      (?: ^ | (?<=.)\. ) ([^.\[\]'"\s*]+)  # A name, at the start or after a dot.
+    | \[ (?P<index>[0-9]{1,9}) \]
+    | \[' ([^']*) '\]
+    | \[" ([^"]*) "\]
+    """,
+    re.VERBOSE,
 )
 
 
@@ -22,7 +28,10 @@ def parse_path(text: str) -> Path:
                 f"{shown(text)} cannot be read from character {position + 1}; "
                 "a path is names joined by dots, with [0] or ['key']."
             )
-        segments.append(int(match[2]) if match[2] else match[match.lastindex or 1])
+        if match["index"]:
+            segments.append(int(match["index"]))
+        else:
+            segments.append(match[match.lastindex or 1])
         position = match.end()
     return tuple(segments)
 

@@ -10,18 +10,19 @@ lazy import regex  # AWS's patterns use \p{…}, which re lacks.
 from sagekeel.pipeline.declarations import NO_DECLARATIONS, Declarations
 from sagekeel.pipeline.expressions import is_expression
 from sagekeel.pipeline.parameters import is_kind
+from sagekeel.pipeline.request_codes import (
+    BAD_DEFAULT,
+    BAD_VALUE,
+    MISSING_ARGUMENT,
+    NEWER_VALUE,
+    NOT_TEXT,
+    REFUSED_AS_TEXT,
+    UNKNOWN_ARGUMENT,
+    WRONG_TYPE,
+)
 from sagekeel.pipeline.shapes import Shape
 from sagekeel.problems import Code, Path, Problem, did_you_mean, shown
 from sagekeel.tokens import is_unresolved
-
-UNKNOWN_ARGUMENT = Code("SK220", "error")
-MISSING_ARGUMENT = Code("SK221", "error")
-WRONG_TYPE = Code("SK222", "error")
-BAD_VALUE = Code("SK223", "error")
-NEWER_VALUE = Code("SK224", "warning")
-NOT_TEXT = Code("SK225", "warning")
-BAD_DEFAULT = Code("SK226", "warning")
-ARGUMENT_CODES = (UNKNOWN_ARGUMENT, MISSING_ARGUMENT, WRONG_TYPE, BAD_VALUE)
 
 _INSTANCE_TYPE = re.compile(r"ml\.[a-z][a-z0-9-]*\.([0-9]*xlarge|large|medium|metal.*)")
 _CONTAINERS = {"structure": dict, "map": dict, "list": list}
@@ -140,7 +141,9 @@ class _Checker:
             self.check_default(value, shape, path)
         elif shape.kind == "String":
             complaint = f"takes text, but is a parameter of type {given}. Wrap it in Std:Join."
-            self.report(NOT_TEXT, path, complaint)
+            # AWS's refusal is on record for other text, but not for a hyperparameter.
+            is_hyperparameter = shape.name == "HyperParameterValue"
+            self.report(NOT_TEXT if is_hyperparameter else REFUSED_AS_TEXT, path, complaint)
         else:
             complaint = f"must be {_noun(shape)}, but is an expression of type {given}."
             self.report(WRONG_TYPE, path, complaint)

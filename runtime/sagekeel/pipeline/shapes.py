@@ -1,6 +1,6 @@
 """The SageMaker API's request and response shapes, from the model that botocore ships.
 
-The file is read directly: importing botocore would cost lint and synth more than all of their own work.
+The file is read directly: importing botocore would cost lint and synth more than their own work.
 """
 
 import gzip
@@ -26,7 +26,7 @@ class Shape:
         self._model = model
 
     @cached_property
-    def members(self) -> dict[str, "Shape"]:
+    def members(self) -> dict[str, Shape]:
         """A structure's members."""
         return {
             key: named_shape(member["shape"])
@@ -34,17 +34,17 @@ class Shape:
         }
 
     @cached_property
-    def member(self) -> "Shape":
+    def member(self) -> Shape:
         """A list's entries, or a map's values."""
         return named_shape(self._model["member" if self.type_name == "list" else "value"]["shape"])
 
     @cached_property
-    def key(self) -> "Shape":
+    def key(self) -> Shape:
         return named_shape(self._model["key"]["shape"])
 
     @cached_property
     def kind(self) -> str:
-        """As a pipeline's parameters are typed: String, Integer, Float or Boolean. Else the API's own word."""
+        """String, Integer, Float or Boolean, as parameters are typed; else the API's own word."""
         return _KINDS.get(self.type_name, self.type_name)
 
 

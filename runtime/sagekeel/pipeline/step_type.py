@@ -10,6 +10,7 @@ from typing import Any, Literal
 from sagekeel.permissions.grants import Grants
 from sagekeel.permissions.uses import Use
 from sagekeel.pipeline.declarations import NO_DECLARATIONS, Declarations
+from sagekeel.pipeline.fields import Fields, Problems, apply_rules
 from sagekeel.pipeline.key_checks import unknown_name
 from sagekeel.pipeline.shapes import Shape
 from sagekeel.problems import Path, Problem
@@ -110,9 +111,15 @@ class StepType:
     def problems(self, step: Json, declarations: Declarations) -> Iterator[Problem]:
         """What is wrong with its Arguments, and across its fields."""
         arguments = step.get("Arguments")
-        if isinstance(arguments, dict):
-            for problem in self.request_problems(arguments, declarations):
-                yield problem.under(("Arguments",))
+        if not isinstance(arguments, dict):
+            return
+        for problem in self.request_problems(arguments, declarations):
+            yield problem.under(("Arguments",))
+        yield from apply_rules(self.step_rules, step, declarations)
+
+    def step_rules(self, step: Fields) -> Problems:
+        """The rules across fields that hold for a step, but not for the same request sent alone."""
+        return iter(())
 
     def request_problems(
         self, request: Json, declarations: Declarations = NO_DECLARATIONS

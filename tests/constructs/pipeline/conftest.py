@@ -159,7 +159,12 @@ def everything(new_stack, deployed, job):
     rows = prepare.output("a")
     train = sk.TrainingStep("Train", inputs={"train": rows}, **job)
     tune = sk.TuningStep(
-        "Tune", ranges={"depth": sk.Range.integer(1, 5)}, minimize="loss", max_jobs=2, **job
+        "Tune",
+        ranges={"depth": sk.Range.integer(1, 5)},
+        minimize="loss",
+        metrics={"loss": "loss=(.*)"},
+        max_jobs=2,
+        **job,
     )
     model = sk.ModelStep("Model", image=image, model_data=tune.top_model_artifacts())
     register = sk.RegisterModelStep(
@@ -176,7 +181,13 @@ def everything(new_stack, deployed, job):
             "Quality", data=rows, group="Prices", baseline_statistics="s3://baselines/s.json", **job
         ),
         sk.ClarifyCheckStep(
-            "Bias", check_type="MODEL_BIAS", data=rows, analysis_config=analysis, model=model, **job
+            "Bias",
+            check_type="MODEL_BIAS",
+            data=rows,
+            analysis_config=analysis,
+            model=model,
+            group="Prices",
+            **job,
         ),
         sk.LambdaStep("Call", function="arn:aws-cn:lambda:cn-north-1:111122223333:function:score"),
         sk.CallbackStep(

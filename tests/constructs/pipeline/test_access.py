@@ -176,7 +176,7 @@ def test_each_kind_of_image_can_be_pulled_and_no_other(stack, built, tmp_path):
         "Asset": ecr_assets.DockerImageAsset(stack, "A", directory=str(tmp_path)),
         "Repository": ecr.Repository.from_repository_arn(stack, "R", dlc),
         "Tagged": ecs.ContainerImage.from_ecr_repository(tagged, "v2"),
-        "Public": "public.ecr.aws/docker/library/python:3",
+        "Public": "example.com/library/python:3",
     }
     result = built(*(sk.ModelStep(name, image=image) for name, image in images.items()))
     assert result.request("Repository")["PrimaryContainer"]["Image"].endswith(

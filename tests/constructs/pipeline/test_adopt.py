@@ -13,7 +13,7 @@ ROLE = "arn:aws:iam::111122223333:role/jobs"
 SAGEMAKER = "arn:aws-cn:sagemaker:cn-north-1:111122223333"
 PROCESSING = {
     "RoleArn": ROLE,
-    "AppSpecification": {"ImageUri": "image"},
+    "AppSpecification": {"ImageUri": "123456789012.dkr.ecr.us-east-1.amazonaws.com/jobs:1"},
     "ProcessingResources": {
         "ClusterConfig": {"InstanceType": "ml.m5.large", "InstanceCount": 1, "VolumeSizeInGB": 1}
     },

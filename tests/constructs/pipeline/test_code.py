@@ -165,7 +165,12 @@ def test_clarifys_configuration_is_uploaded_under_the_name_that_it_looks_for(bui
     config = {"dataset_type": "text/csv"}
     result = built(
         ClarifyCheckStep(
-            "Bias", check_type="DATA_BIAS", data="s3://in/a", analysis_config=config, **job
+            "Bias",
+            check_type="DATA_BIAS",
+            data="s3://in/a",
+            analysis_config=config,
+            group="g",
+            **job,
         )
     )
     uri = result.request("Bias")["ProcessingInputs"][0]["S3Input"]["S3Uri"]

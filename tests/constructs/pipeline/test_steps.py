@@ -6,7 +6,10 @@ from aws_cdk import Duration
 import sagekeel_cdk as sk
 from sagekeel import ExceptionType, RetryPolicy
 
-JOB = {"image": "jobs:1", "instance_type": "ml.m5.xlarge"}
+JOB = {
+    "image": "123456789012.dkr.ecr.us-east-1.amazonaws.com/jobs:1",
+    "instance_type": "ml.m5.xlarge",
+}
 EXECUTION = {"Get": "Execution.PipelineExecutionId"}
 PREPARE = sk.ProcessingStep("Prepare", outputs=["train"], **JOB)
 
@@ -18,10 +21,17 @@ tune = partial(
     ranges={"depth": sk.Range.integer(1, 5)},
     max_jobs=2,
     minimize="loss",
+    metrics={"loss": "loss=(.*)"},
     **JOB,
 )
 clarify = partial(
-    sk.ClarifyCheckStep, "Bias", check_type="DATA_BIAS", data="s3://b/k", analysis_config={}, **JOB
+    sk.ClarifyCheckStep,
+    "Bias",
+    check_type="DATA_BIAS",
+    data="s3://b/k",
+    analysis_config={},
+    group="g",
+    **JOB,
 )
 call = partial(sk.LambdaStep, "Call", function="arn:aws:lambda:us-east-1:111122223333:function:f")
 
@@ -84,7 +94,7 @@ def test_reading_one_output_as_a_prefix_does_not_take_in_another(built):
 def test_a_tuning_steps_best_model_is_found_from_any_execution(built):
     tuned = tune(output="s3://models/tuned/", cache_for="P30D")
     result = built(
-        tuned, sk.ModelStep("Model", image="serve:1", model_data=tuned.top_model_artifacts(1))
+        tuned, sk.ModelStep("Model", image=JOB["image"], model_data=tuned.top_model_artifacts(1))
     )
     assert result.request("Model")["PrimaryContainer"]["ModelDataUrl"]["Std:Join"]["Values"] == [
         "s3://models/tuned",
@@ -109,14 +119,14 @@ def test_spot_training_waits_twice_its_runtime_and_keeps_checkpoints_for_its_ret
 
 def test_raw_arguments_are_merged_over_the_options(built):
     raw = {
-        "ResourceConfig": {"KeepAlivePeriodInSeconds": 600, "VolumeSizeInGB": None},
+        "ResourceConfig": {"KeepAlivePeriodInSeconds": 600, "InstanceCount": None},
         "OutputDataConfig": {"S3OutputPath": {"Get": "Parameters.Out"}},
     }
     result = built(train(arguments=raw), parameters=[sk.ParameterString("Out", "s3://out/models")])
     request = result.request("Train")
     assert request["ResourceConfig"] == {
-        "InstanceCount": 1,
         "InstanceType": "ml.m5.xlarge",
+        "VolumeSizeInGB": 30,
         "KeepAlivePeriodInSeconds": 600,
     }
     assert request["OutputDataConfig"] == raw["OutputDataConfig"]
@@ -142,8 +152,8 @@ def test_every_accessor_refers_to_a_property_that_the_step_has(built):
     )
     model = sk.ModelStep("Model", image=auto.model_image, environment=auto.model_environment)
     score = sk.TransformStep("Score", model=model, instance_type="ml.m5.large", data="s3://b/k")
-    register = sk.RegisterModelStep("Register", group="g", image="serve:1")
-    quality, bias = sk.QualityCheckStep("Quality", data="s3://b/k", **JOB), clarify()
+    register = sk.RegisterModelStep("Register", group="g", image=JOB["image"])
+    quality, bias = sk.QualityCheckStep("Quality", data="s3://b/k", group="g", **JOB), clarify()
     gate = sk.ConditionStep(
         "Gate", conditions=[sk.Condition.greater_than_or_equal_to(trained.metric("val:auc"), 0.9)]
     )
@@ -182,7 +192,9 @@ MISTAKES = {
     "Subnets must be a list": lambda: train(
         arguments={"VpcConfig": {"Subnets": sk.ParameterString("S"), "SecurityGroupIds": ["sg-1"]}}
     ),
-    "does not cache a Model step": lambda: sk.ModelStep("Model", image="serve:1", cache_for="P1D"),
+    "does not cache a Model step": lambda: sk.ModelStep(
+        "Model", image=JOB["image"], cache_for="P1D"
+    ),
     "ISO 8601": lambda: train(cache_for="a month"),
     "cache_for would never find a run": lambda: train(cache_for="P1D", checkpoints=True),
     "no effect without spot": lambda: train(max_wait_seconds=10),
@@ -237,7 +249,7 @@ def test_a_mistake_raises_in_the_call_that_made_it(message):
             "TrainingStep has no option 'hyperparameter'. Did you mean hyperparameters",
         ),
         (
-            lambda: sk.ModelStep("Model", image="serve:1", volume_size_gb=5),
+            lambda: sk.ModelStep("Model", image=JOB["image"], volume_size_gb=5),
             "ModelStep has no option 'volume_size_gb'",
         ),
         (lambda: call(retry_policy=[]), "Did you mean retry_policies"),

@@ -34,7 +34,11 @@ def inputs(count):
     source = {"S3Uri": "s3://data/in", "S3DataType": "S3Prefix"}
     return {
         "ProcessingInputs": [
-            {"InputName": f"in{index}", "S3Input": source} for index in range(count)
+            {
+                "InputName": f"in{index}",
+                "S3Input": source | {"LocalPath": f"/opt/ml/processing/{index}"},
+            }
+            for index in range(count)
         ]
     }
 
@@ -295,7 +299,10 @@ def test_deploy_time_values_are_passed_over(make):
     policy = {"ExceptionType": ["SageMaker.CAPACITY_ERROR"], "MaxAttempts": "${Token[Retries]}"}
     arguments = {
         "RoleArn": "${Token[Role.Arn]}",
-        "ResourceConfig": {"InstanceCount": -1.888154589708815e289},
+        "ResourceConfig": {
+            "InstanceType": "${Token[Size]}",
+            "InstanceCount": -1.888154589708815e289,
+        },
     }
     assert not list(
         check_pipeline(make.pipeline(make.training(arguments=arguments, RetryPolicies=[policy])))
@@ -317,7 +324,10 @@ def test_public_definitions_get_their_verdicts(shared_data):
             for problem in problems
             if problem.is_error
         }
-        assert wrong == (set() if row["expected"] == "valid" else {"RoleArn"}), row["file"]
+        placeholders = set() if row["expected"] == "valid" else {"RoleArn"}
+        if row["file"].endswith("model-only.json"):
+            placeholders.add("Image")
+        assert wrong == placeholders, row["file"]
 
 
 def places(value):

@@ -7,6 +7,7 @@ in its module, in `sagekeel.pipeline.step_types`.
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sagekeel.lint.pipeline.caching import caching_problems
 from sagekeel.lint.pipeline.graph import graph_problems
 from sagekeel.lint.pipeline.references import expression_problems
 from sagekeel.lint.pipeline.retries import step_policy_problems
@@ -28,6 +29,7 @@ def check_pipeline(definition: Mapping[str, Any]) -> Iterator[Problem]:
         problems = [
             *step_problems(step, is_in_branch=branch_of(definition, path) is not None),
             *step_policy_problems(step),
+            *caching_problems(step, declarations),
             *type_of(step).problems(step, declarations),
             *expression_problems(without_branches(step), declarations),
         ]

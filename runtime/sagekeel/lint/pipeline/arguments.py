@@ -1,5 +1,5 @@
 """Moved to sagekeel.pipeline.shape_checks."""
 
-from sagekeel.pipeline.shape_checks import ARGUMENT_CODES, BAD_VALUE, value_problems
+from sagekeel.pipeline.shape_checks import value_problems
 
-__all__ = ["ARGUMENT_CODES", "BAD_VALUE", "value_problems"]
+__all__ = ["value_problems"]

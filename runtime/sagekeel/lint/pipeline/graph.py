@@ -1,48 +1,103 @@
-"""The order of the steps: names that clash, dependencies that do not exist, and cycles."""
+"""The order of the steps: names that clash, missing dependencies, cycles and dead ends."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, NamedTuple
 
 from sagekeel.lint.pipeline.references import UNKNOWN_REFERENCE
 from sagekeel.lint.pipeline.structure import DUPLICATE_NAME
-from sagekeel.pipeline.definition import needs_of
-from sagekeel.pipeline.key_checks import unknown_name
+from sagekeel.nested import items_at
+from sagekeel.pipeline.definition import branch_of, needs_of
+from sagekeel.pipeline.key_checks import KnownNames
 from sagekeel.pipeline.step_types import type_of
 from sagekeel.problems import Code, Path, Problem, shown
 
 CYCLE = Code("SK250", "error")
-AFTER_FAIL = Code("SK251", "warning")
+NEVER_RUNS = Code("SK251", "warning")
+
+_LONGEST_CYCLE_SHOWN = 11
+
+
+class _Node(NamedTuple):
+    path: Path
+    step: Mapping[str, Any]
+    needs: list[str]
 
 
 def graph_problems(
     definition: Mapping[str, Any], steps: Sequence[tuple[Path, dict[str, Any]]]
 ) -> Iterator[Problem]:
-    named: dict[str, tuple[Path, dict[str, Any]]] = {}
+    nodes: dict[str, _Node] = {}
     for path, step in steps:
-        if isinstance(name := step.get("Name"), str):
-            if name in named:
-                yield DUPLICATE_NAME.at(
-                    (*path, "Name"), f"Two steps are called {shown(name)}; rename one."
-                )
-            named.setdefault(name, (path, step))
-
-    needs = {name: sorted(needs_of(definition, path, step)) for name, (path, step) in named.items()}
-    for name, (path, step) in named.items():
-        depends_on = step.get("DependsOn")
-        for index, other in enumerate(depends_on if isinstance(depends_on, list) else []):
-            if isinstance(other, str) and (complaint := unknown_name("step", other, named)):
-                yield UNKNOWN_REFERENCE.at((*path, "DependsOn", index), f"{name}: {complaint}")
-        for other in needs[name]:
-            if other in named and type_of(named[other][1]).always_fails:
-                yield AFTER_FAIL.at(
-                    path, f"{name}: It waits for the Fail step {other}, so it can never run."
-                )
+        name = step.get("Name")
+        if not isinstance(name, str):
+            continue
+        if name in nodes:
+            message = f"Two steps are called {shown(name)}; rename one."
+            yield DUPLICATE_NAME.at((*path, "Name"), message)
+        else:
+            nodes[name] = _Node(path, step, sorted(needs_of(definition, path, step)))
+    yield from _dependency_problems(nodes)
     try:
-        TopologicalSorter(needs).prepare()
+        sorter = TopologicalSorter({name: node.needs for name, node in nodes.items()})
+        order = [name for name in sorter.static_order() if name in nodes]
     except CycleError as error:
-        cycle = error.args[1][::-1]
-        chain = " waits for ".join(cycle if len(cycle) < 12 else [*cycle[:5], "...", *cycle[-5:]])
-        yield CYCLE.at(
-            named[cycle[0]][0], f"These steps can never start: {chain}. Remove one dependency."
-        )
+        yield _cycle_problem(error.args[1][::-1], nodes)
+    else:
+        yield from _both_branches_problems(definition, order, nodes)
+
+
+def _dependency_problems(nodes: Mapping[str, _Node]) -> Iterator[Problem]:
+    step_names = KnownNames(nodes)
+    for name, node in nodes.items():
+        for path, other in items_at(node.step, "DependsOn"):
+            if isinstance(other, str) and (complaint := step_names.complaint("step", other)):
+                yield UNKNOWN_REFERENCE.at(node.path + path, f"{name}: {complaint}")
+        for other in node.needs:
+            if other in nodes and type_of(nodes[other].step).always_fails:
+                message = f"{name}: It waits for the Fail step {other}, so it can never run."
+                yield NEVER_RUNS.at(node.path, message)
+
+
+def _cycle_problem(cycle: list[str], nodes: Mapping[str, _Node]) -> Problem:
+    path = nodes[cycle[0]].path
+    if len(cycle) > _LONGEST_CYCLE_SHOWN:
+        cycle = [*cycle[:5], "...", *cycle[-5:]]
+    chain = " waits for ".join(cycle)
+    return CYCLE.at(path, f"These steps can never start: {chain}. Remove one dependency.")
+
+
+def _both_branches_problems(
+    definition: Mapping[str, Any], order: list[str], nodes: Mapping[str, _Node]
+) -> Iterator[Problem]:
+    """A step can never run if it needs a Condition to be both true and false.
+
+    The Conditions that a step needs true, and those that it needs false, are each a set of bits,
+    so that a long chain of steps takes little time.
+    """
+    position = {name: index for index, name in enumerate(order)}
+    needs_true: dict[str, int] = {}
+    needs_false: dict[str, int] = {}
+    for name in order:
+        node = nodes[name]
+        true_bits = 0
+        false_bits = 0
+        for other in node.needs:
+            true_bits |= needs_true.get(other, 0)
+            false_bits |= needs_false.get(other, 0)
+        branch = branch_of(definition, node.path)
+        if branch and branch.condition in node.needs:
+            if branch.outcome:
+                true_bits |= 1 << position[branch.condition]
+            else:
+                false_bits |= 1 << position[branch.condition]
+        if both := true_bits & false_bits:
+            condition = order[both.bit_length() - 1]
+            yield NEVER_RUNS.at(
+                node.path,
+                f"{name}: It waits for both branches of {condition}, so it can never run. "
+                "Put a copy of it in each branch.",
+            )
+        else:  # The steps after a dead end are not reported again.
+            needs_true[name] = true_bits
+            needs_false[name] = false_bits

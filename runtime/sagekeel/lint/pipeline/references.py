@@ -1,11 +1,11 @@
 """Expressions: their form, and whether what they refer to exists."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sagekeel.pipeline.declarations import Declarations
 from sagekeel.pipeline.expressions import FUNCTIONS, expressions_in, is_expression
-from sagekeel.pipeline.key_checks import unknown_name
+from sagekeel.pipeline.key_checks import KnownNames, unknown_name
 from sagekeel.pipeline.paths import parse_json_path, parse_path
 from sagekeel.pipeline.step_types import type_of
 from sagekeel.problems import Code, Problem, closest, shown
@@ -15,17 +15,19 @@ MALFORMED = Code("SK240", "error")
 UNKNOWN_REFERENCE = Code("SK241", "error")
 NOT_EVALUATED = Code("SK242", "warning")
 
-_EXECUTION_VARIABLES = (
-    "StartDateTime",
-    "CurrentDateTime",
-    "PipelineName",
-    "PipelineArn",
-    "PipelineExecutionId",
-    "PipelineExecutionArn",
-    "TrainingJobName",
-    "ProcessingJobName",
+_EXECUTION_VARIABLES = KnownNames(
+    (
+        "StartDateTime",
+        "CurrentDateTime",
+        "PipelineName",
+        "PipelineArn",
+        "PipelineExecutionId",
+        "PipelineExecutionArn",
+        "TrainingJobName",
+        "ProcessingJobName",
+    )
 )
-_EXPERIMENT_VARIABLES = ("ExperimentName", "TrialName")
+_EXPERIMENT_VARIABLES = KnownNames(("ExperimentName", "TrialName"))
 
 
 def expression_problems(holder: Mapping[str, Any], declarations: Declarations) -> Iterator[Problem]:
@@ -112,11 +114,11 @@ def _get_problem(text: Any, declarations: Declarations) -> Problem | None:
         root, *rest = parse_path(text)
     except ValueError as error:
         return _malformed(str(error))
-    roots: dict[str, tuple[str, Collection[str]]] = {
-        "Parameters": ("parameter", declarations.parameter_types),
+    roots: dict[str, tuple[str, KnownNames]] = {
+        "Parameters": ("parameter", declarations.parameter_names),
         "Execution": ("execution variable", _EXECUTION_VARIABLES),
         "PipelineExperimentConfig": ("experiment variable", _EXPERIMENT_VARIABLES),
-        "Steps": ("step", declarations.steps),
+        "Steps": ("step", declarations.step_names),
     }
     if root not in roots:
         return UNKNOWN_REFERENCE.at((), f"{shown(text)}: {unknown_name('root', root, roots)}")
@@ -130,5 +132,5 @@ def _get_problem(text: Any, declarations: Declarations) -> Problem | None:
         complaint = type_of(step).property_complaint(step, tuple(property_path))
     else:
         what, known = roots[str(root)]
-        complaint = unknown_name(what, name, known)
+        complaint = known.complaint(what, name)
     return UNKNOWN_REFERENCE.at((), complaint) if complaint else None

@@ -9,7 +9,13 @@ from sagekeel.durations import format_duration
 from sagekeel.pipeline.step_type import StepType
 from sagekeel.pipeline.step_types import step_type
 from sagekeel.problems import Code, Problem, shown
-from sagekeel.retry.policy import MALFORMED, ExceptionType, RetryPolicy, policy_problems
+from sagekeel.retry.policy import (
+    MALFORMED,
+    UNDOCUMENTED_TYPES,
+    ExceptionType,
+    RetryPolicy,
+    policy_problems,
+)
 from sagekeel.retry.schedule import endless_reason, never_expires, schedule
 from sagekeel.tokens import is_unresolved
 
@@ -22,6 +28,7 @@ NEVER_EXPIRES = Code("SK113", "warning")
 TOO_LONG = Code("SK114", "warning")
 
 _SLOW_TO_CLEAR = (ExceptionType.CAPACITY_ERROR, ExceptionType.RESOURCE_LIMIT)
+_MINUTE = 60
 _MONTH = 30 * 86_400
 
 
@@ -39,23 +46,18 @@ def _problems_of(type_name: str, policies: str) -> tuple[Problem, ...]:
 
 def _list_problems(kind: StepType, policies: object) -> Iterator[Problem]:
     if kind.retries == "unsupported":
-        fix = (
-            "Retry inside the handler instead, with sagekeel.retry.retrying."
-            if kind.exception_types
-            else "Remove them."
-        )
+        fix = "Remove them."
+        if kind.does_work:
+            fix = "Retry inside the handler instead, with sagekeel.retry.retrying."
         yield UNSUPPORTED.at((), f"SageMaker takes no retry policies on a {kind.name} step. {fix}")
         return
     if not isinstance(policies, list):
-        yield MALFORMED.at(
-            (), f"RetryPolicies is {shown(policies)}; it must be a list of policies."
-        )
+        message = f"RetryPolicies is {shown(policies)}; it must be a list of policies."
+        yield MALFORMED.at((), message)
         return
     if kind.retries == "disputed":
-        yield DISPUTED.at(
-            (),
-            f"AWS's sources do not agree that a {kind.name} step takes retry policies; try it once.",
-        )
+        finding = f"AWS's sources do not agree that a {kind.name} step takes retry policies"
+        yield DISPUTED.at((), f"{finding}; try it once.")
     covered: set[ExceptionType] = set()
     for index, data in enumerate(policies):
         problems = list(policy_problems(data))
@@ -65,22 +67,23 @@ def _list_problems(kind: StepType, policies: object) -> Iterator[Problem]:
             if not any(map(is_unresolved, [*data.values(), *policy.exception_types])):
                 problems.extend(_timing_problems(policy))
             covered.update(policy.exception_types)
-        yield from (problem.under((index,)) for problem in problems)
+        for problem in problems:
+            yield problem.under((index,))
 
 
 def _coverage_problems(
     kind: StepType, policy: RetryPolicy, covered: set[ExceptionType]
 ) -> Iterator[Problem]:
     for error in policy.exception_types:
+        may_be_raised = (
+            error in kind.exception_types or error in UNDOCUMENTED_TYPES or is_unresolved(error)
+        )
         if error in covered:
-            yield SHADOWED.at(
-                ("ExceptionType",),
-                f"An earlier policy names {error} too, and wins. Name it only once.",
-            )
-        elif error not in kind.exception_types and not is_unresolved(error):
-            yield NEVER_RAISED.at(
-                ("ExceptionType",), f"A {kind.name} step never retries {error}. Leave it out."
-            )
+            message = f"An earlier policy names {error} too, and wins. Name it only once."
+            yield SHADOWED.at(("ExceptionType",), message)
+        elif not may_be_raised:
+            message = f"A {kind.name} step never retries {error}. Leave it out."
+            yield NEVER_RAISED.at(("ExceptionType",), message)
 
 
 def _timing_problems(policy: RetryPolicy) -> Iterator[Problem]:
@@ -91,11 +94,12 @@ def _timing_problems(policy: RetryPolicy) -> Iterator[Problem]:
     plan = schedule([policy], policy.exception_types[0])
     span = format_duration(plan.last_start)
     slow = [error for error in policy.exception_types if error in _SLOW_TO_CLEAR]
-    if slow and plan.attempts != 1 and plan.last_start < 60:
-        message = f"The retries of {slow[0]} are over after {span}, sooner than capacity or quota comes back."
-        yield TOO_BRIEF.at((), f"{message} Raise IntervalSeconds, or use ExpireAfterMin.")
-    elif plan.last_start > _MONTH:
-        yield TOO_LONG.at(
+    if slow and plan.attempts != 1 and plan.last_start < _MINUTE:
+        yield TOO_BRIEF.at(
             (),
-            f"The last retry comes {span} after the first failure. Lower MaxAttempts or BackoffRate.",
+            f"The retries of {slow[0]} are over after {span}, sooner than capacity or quota comes "
+            "back. Raise IntervalSeconds, or use ExpireAfterMin.",
         )
+    elif plan.last_start > _MONTH:
+        finding = f"The last retry comes {span} after the first failure"
+        yield TOO_LONG.at((), f"{finding}. Lower MaxAttempts or BackoffRate.")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sagekeel.durations import parse_iso_duration
 from sagekeel.pipeline.definition import VERSION, entries
 from sagekeel.pipeline.key_checks import (
     MALFORMED,
@@ -48,10 +49,6 @@ _STEP_KEYS = (
     "RetryPolicies",
 )
 _NAME = re.compile("[A-Za-z0-9_-]+")
-# ISO 8601, as loosely as AWS reads it: 30d, P30d, T12H, PT1H.
-_CACHE_DURATION = re.compile(
-    r"P?(?=T?[0-9])([0-9]+[YMWD])*T?([0-9]+(\.[0-9]+)?[HMS])*", re.IGNORECASE
-)
 
 
 def definition_problems(definition: Mapping[str, Any], step_count: int) -> Iterator[Problem]:
@@ -180,12 +177,15 @@ def _cache_problems(cache: object) -> Iterator[Problem]:
         return
     yield from key_problems(cache, ("Enabled", "ExpireAfter"), "CacheConfig")
     expiry = cache.get("ExpireAfter")
-    if expiry is None or is_unresolved(expiry) or _CACHE_DURATION.fullmatch(str(expiry)):
+    if expiry is None:
+        if cache.get("Enabled") is True:
+            yield MALFORMED.at((), "CacheConfig needs ExpireAfter, such as P30D, to be enabled.")
         return
-    yield MALFORMED.at(
-        ("ExpireAfter",),
-        f"ExpireAfter is {shown(expiry)}; it must be an ISO 8601 duration, such as P30D or PT12H.",
-    )
+    try:
+        if not is_unresolved(expiry):
+            parse_iso_duration(str(expiry))
+    except ValueError as error:
+        yield MALFORMED.at(("ExpireAfter",), f"ExpireAfter: {error}")
 
 
 def _fits(value: object, kind: str) -> bool:

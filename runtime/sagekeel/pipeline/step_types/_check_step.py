@@ -5,10 +5,13 @@ from typing import Any
 
 from sagekeel.nested import value_at
 from sagekeel.permissions.grants import Grants
+from sagekeel.pipeline.fields import Fields, Problems
+from sagekeel.pipeline.request_codes import NO_BASELINE, NOT_ALLOWED
 from sagekeel.pipeline.shapes import Shape, named_shape
 from sagekeel.pipeline.step_type import Json, StepReport
 from sagekeel.pipeline.step_types._model_groups import group_arns
 from sagekeel.pipeline.step_types._processing_job import OUTPUTS, ProcessingJobStepType
+from sagekeel.problems import shown
 
 CHECK_KEYS = (
     "CheckType",
@@ -22,10 +25,27 @@ CHECK_KEYS = (
 
 class CheckStepType(ProcessingJobStepType):
     required_keys = ("CheckType",)
+    check_types: tuple[str, ...]
     baseline_files: Mapping[str, str]
     """The file that the job writes for each part of the baseline, such as Constraints."""
     pipeline_reads_inputs = False
     """Whether the pipeline's role reads the job's inputs, and not only the baseline."""
+
+    def step_rules(self, step: Fields) -> Problems:
+        check_type = step.text("CheckType")
+        if check_type and check_type not in self.check_types:
+            complaint = f"is {shown(check_type)}; use one of {', '.join(self.check_types)}."
+            yield step.problem(NOT_ALLOWED, "CheckType", complaint)
+        sources = ["ModelPackageGroupName"]
+        sources += [f"SuppliedBaseline{part}" for part in self.baseline_files]
+        has_baseline = any(step.data.get(key) for key in sources)
+        needs_baseline = step.is_off("SkipCheck") or step.value("RegisterNewBaseline") is False
+        if needs_baseline and not has_baseline:
+            yield NO_BASELINE.at(
+                (),
+                "The check has no baseline to compare with. Name a model package group or supply "
+                "a baseline; or, for a first run, skip the check and register a new baseline.",
+            )
 
     def __init__(self, name: str) -> None:
         super().__init__(name)

@@ -9,6 +9,7 @@ from sagekeel.permissions.grants import Grants
 from sagekeel.permissions.role_policy import RolePolicy
 from sagekeel.permissions.uses import Use, uses_in
 from sagekeel.pipeline.declarations import NO_DECLARATIONS, Declarations
+from sagekeel.pipeline.fields import Fields, Problems, apply_rules, distinct
 from sagekeel.pipeline.shape_checks import shape_problems
 from sagekeel.pipeline.shapes import Shape, request_shape, response_shape
 from sagekeel.pipeline.step_type import CreateResource, Json, Start, StepReport, StepType
@@ -29,10 +30,15 @@ class RequestStepType(StepType):
     ) -> Iterator[Problem]:
         shape = request_shape(self.resource.create)
         yield from shape_problems(request, shape, declarations, optional=[self.resource.name_key])
-        yield from self.cross_field_problems(request, declarations)
 
-    def cross_field_problems(self, request: Json, declarations: Declarations) -> Iterator[Problem]:
-        """The rules that the request's shape cannot express."""
+        def rules(fields: Fields) -> Problems:
+            yield from distinct(fields.each("Tags"), "Key")
+            yield from self.request_rules(fields, declarations)
+
+        yield from apply_rules(rules, request, declarations)
+
+    def request_rules(self, request: Fields, declarations: Declarations) -> Problems:
+        """The rules across fields, which the request's shape cannot express."""
         return iter(())
 
     @cached_property

@@ -1,14 +1,24 @@
 """ClarifyCheck: Clarify's check of bias or explainability."""
 
 from sagekeel.permissions.grants import Grants
+from sagekeel.pipeline.fields import Fields, Problems
+from sagekeel.pipeline.request_codes import CONFLICT
 from sagekeel.pipeline.step_type import Json
 from sagekeel.pipeline.step_types._check_step import CHECK_KEYS, CheckStepType
 
 
 class ClarifyCheck(CheckStepType):
     keys = (*CHECK_KEYS, "ModelName")
+    check_types = ("DATA_BIAS", "MODEL_BIAS", "MODEL_EXPLAINABILITY")
     baseline_files = frozendict(Constraints="analysis.json")
     pipeline_reads_inputs = True
+
+    def step_rules(self, step: Fields) -> Problems:
+        yield from super().step_rules(step)
+        network = step["Arguments"]["NetworkConfig"]
+        if step.has("ModelName") and network.is_on("EnableNetworkIsolation"):
+            complaint = "must be off: Clarify calls the model through an endpoint."
+            yield network.problem(CONFLICT, "EnableNetworkIsolation", complaint)
 
     def grant(self, name: str, step: Json, grants: Grants) -> None:
         super().grant(name, step, grants)

@@ -1,6 +1,21 @@
 """EndpointConfig: the models and instances that an endpoint will serve."""
 
+from sagekeel.pipeline.declarations import Declarations
+from sagekeel.pipeline.fields import (
+    Fields,
+    Problems,
+    at_most,
+    distinct,
+    exactly_one,
+    refused,
+    required,
+)
+from sagekeel.pipeline.request_codes import CONFLICT, NOT_ALLOWED
 from sagekeel.pipeline.step_type import CALL_ERRORS
+from sagekeel.pipeline.step_types._container_rules import model_source_problems
+from sagekeel.pipeline.step_types._instance_rules import (
+    local_storage_problems,
+)
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.resources import ENDPOINT_CONFIG
 
@@ -9,6 +24,60 @@ class EndpointConfig(RequestStepType):
     resource = ENDPOINT_CONFIG
     exception_types = CALL_ERRORS
     keeps_given_name = True
+
+    def request_rules(self, request: Fields, declarations: Declarations) -> Problems:
+        production = request.each("ProductionVariants")
+        shadows = request.each("ShadowProductionVariants")
+        variants = production + shadows
+        yield from distinct(variants, "VariantName")
+        if shadows and max(len(production), len(shadows)) > 1:
+            complaint = "allows only one production variant and one shadow variant."
+            yield request.problem(CONFLICT, "ShadowProductionVariants", complaint)
+        for variant in variants:
+            yield from local_storage_problems(variant, "VolumeSizeInGB")
+            yield from _routing_problems(variant["RoutingConfig"])
+            if variant.has("ServerlessConfig"):
+                yield from _serverless_problems(variant, declarations)
+        is_serverless = any(variant.has("ServerlessConfig") for variant in variants)
+        if is_serverless or request.has("AsyncInferenceConfig"):
+            when = "for serverless or asynchronous inference"
+            yield from refused(request, "CrossRegionTrafficConfig", when)
+        yield from _tracing_problems(request, is_serverless)
+        yield from _explainer_problems(request["ExplainerConfig"]["ClarifyExplainerConfig"])
+
+
+def _serverless_problems(variant: Fields, declarations: Declarations) -> Problems:
+    yield from model_source_problems(variant, declarations, "a serverless endpoint")
+    serverless = variant["ServerlessConfig"]
+    if limit := serverless.number("MaxConcurrency"):
+        yield from at_most(serverless, "ProvisionedConcurrency", limit)
+
+
+def _routing_problems(routing: Fields) -> Problems:
+    strategy = routing.text("RoutingStrategy")
+    if strategy == "PREFIX_AWARE":
+        for key in ("PrefixLength", "ConcurrencyThreshold"):
+            yield from required(routing["PrefixAwareRoutingConfig"], key, f"for {strategy} routing")
+    elif strategy:
+        yield from refused(routing, "PrefixAwareRoutingConfig", f"for {strategy} routing")
+
+
+def _tracing_problems(request: Fields, is_serverless: bool) -> Problems:
+    tracing = request["TracingConfig"]
+    is_capturing = request["DataCaptureConfig"].is_on("EnableCapture")
+    if tracing.is_on("EnableTracing") and (is_capturing or is_serverless):
+        yield from refused(request, "TracingConfig", "with data capture or a serverless variant")
+    if tracing.has("KmsKeyId"):
+        yield from required(tracing, "LargePayloadDeliveryS3Uri", "with a KmsKeyId")
+
+
+def _explainer_problems(explainer: Fields) -> Problems:
+    baseline = explainer["ShapConfig"]["ShapBaselineConfig"]
+    yield from exactly_one(baseline, "ShapBaseline", "ShapBaselineUri")
+    inference = explainer["InferenceConfig"]
+    feature_types = set(inference.values("FeatureTypes"))
+    if feature_types and feature_types <= {"numerical", "categorical"}:
+        yield inference.problem(NOT_ALLOWED, "FeatureTypes", 'must hold at least one "text".')
 
 
 STEP_TYPE = EndpointConfig("EndpointConfig")

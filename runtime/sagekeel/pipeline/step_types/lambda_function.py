@@ -3,6 +3,9 @@
 from typing import Any
 
 from sagekeel.permissions.grants import Grants
+from sagekeel.pipeline.expressions import is_expression
+from sagekeel.pipeline.fields import Fields, Problems
+from sagekeel.pipeline.request_codes import NOT_ALLOWED
 from sagekeel.pipeline.step_type import Json, StepReport
 from sagekeel.pipeline.step_types._output_step import OutputStepType, reported_outputs
 
@@ -11,6 +14,15 @@ class Lambda(OutputStepType):
     keys = ("FunctionArn", "OutputParameters")
     required_keys = ("FunctionArn",)
     why_not_simulated = "the function was not run"
+
+    def step_rules(self, step: Fields) -> Problems:
+        inputs = step["Arguments"]
+        for name, value in inputs.data.items():
+            if isinstance(value, dict | list) and not is_expression(value):
+                complaint = (
+                    "is nested; a Lambda step takes only single values. Pass it as JSON text."
+                )
+                yield inputs.problem(NOT_ALLOWED, name, complaint)
 
     def metadata(self, report: StepReport) -> dict[str, Any]:
         outputs = reported_outputs(report)

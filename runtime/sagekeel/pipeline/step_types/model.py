@@ -2,9 +2,16 @@
 
 from sagekeel.nested import value_at
 from sagekeel.permissions.grants import Grants
+from sagekeel.pipeline.declarations import Declarations
+from sagekeel.pipeline.fields import Fields, Problems, at_most_one, distinct, refused, required
+from sagekeel.pipeline.request_codes import NOT_ALLOWED
 from sagekeel.pipeline.step_type import CALL_ERRORS, Json
+from sagekeel.pipeline.step_types._container_rules import containers_of, model_data_problems
+from sagekeel.pipeline.step_types._image_rules import ecr_image_problems
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.resources import MODEL
+
+_MAX_ENVIRONMENT_BYTES = 32 * 1024
 
 
 class Model(RequestStepType):
@@ -13,10 +20,43 @@ class Model(RequestStepType):
     exception_types = CALL_ERRORS
     is_cacheable = False
 
+    def request_rules(self, request: Fields, declarations: Declarations) -> Problems:
+        containers = containers_of(request)
+        yield from at_most_one(request, "PrimaryContainer", "Containers")
+        yield from distinct(containers, "ContainerHostname")
+        has_hostnames = any(container.has("ContainerHostname") for container in containers)
+        for container in containers:
+            yield from _image_problems(request, container)
+            yield from model_data_problems(container)
+            if container.value("Mode") == "MultiModel":
+                yield from refused(container, "ModelDataSource", "in MultiModel mode")
+            if has_hostnames:
+                yield from required(container, "ContainerHostname", "on every container, or none")
+        size = sum(_known_bytes(container["Environment"]) for container in containers)
+        if size > _MAX_ENVIRONMENT_BYTES:
+            complaint = f"brings the model's variables to {size:,} bytes; SageMaker allows 32 KB."
+            yield containers[-1].problem(NOT_ALLOWED, "Environment", complaint)
+
     def grant(self, name: str, step: Json, grants: Grants) -> None:
         super().grant(name, step, grants)
         if value_at(step, "Arguments", "PrimaryContainer", "ModelPackageName"):
             grants.pipeline.allow_on_all(["CreateModel", "DescribeModelPackage"], "model-package")
+
+
+def _image_problems(request: Fields, container: Fields) -> Problems:
+    config = container["ImageConfig"]
+    access_mode = config.text("RepositoryAccessMode", default="Platform")
+    if access_mode == "Vpc":
+        yield from required(request, "VpcConfig", "to reach a private registry")
+    elif access_mode == "Platform":
+        other_way = "set ImageConfig.RepositoryAccessMode to Vpc"
+        yield from ecr_image_problems(container, "Image", other_way)
+        yield from refused(config, "RepositoryAuthConfig", "unless the access mode is Vpc")
+
+
+def _known_bytes(environment: Fields) -> int:
+    text = "".join(f"{name}{environment.text(name) or ''}" for name in environment.data)
+    return len(text.encode(errors="replace"))
 
 
 STEP_TYPE = Model("Model")

@@ -7,7 +7,18 @@ lazy from botocore.exceptions import ClientError
 from sagekeel.nested import value_at
 from sagekeel.permissions.grants import Grants
 from sagekeel.permissions.role_policy import RolePolicy
+from sagekeel.pipeline.declarations import Declarations
+from sagekeel.pipeline.fields import (
+    Fields,
+    Problems,
+    at_most_one,
+    distinct,
+    refused,
+    required,
+)
 from sagekeel.pipeline.step_type import CALL_ERRORS, Json
+from sagekeel.pipeline.step_types._container_rules import model_data_problems
+from sagekeel.pipeline.step_types._image_rules import ecr_image_problems
 from sagekeel.pipeline.step_types._model_groups import group_arns
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.resources import MODEL_PACKAGE
@@ -22,6 +33,26 @@ class RegisterModel(RequestStepType):
     exception_types = CALL_ERRORS
     is_cacheable = False
     keeps_given_name = True
+
+    def step_rules(self, step: Fields) -> Problems:
+        # Not a rule of the request, since the executor tags all that it creates.
+        request = step["Arguments"]
+        if request.has("ModelPackageGroupName"):
+            yield from refused(request, "Tags", "for a version in a group, which has the group's")
+
+    def request_rules(self, request: Fields, declarations: Declarations) -> Problems:
+        yield from at_most_one(request, "ModelPackageGroupName", "ModelPackageName")
+        inference = request["InferenceSpecification"]
+        additional = request.each("AdditionalInferenceSpecifications")
+        yield from distinct(additional, "Name")
+        for specification in (inference, *additional):
+            for container in specification.each("Containers"):
+                yield from ecr_image_problems(container, "Image")
+                yield from model_data_problems(container)
+        if inference and request.lacks("ModelPackageGroupName"):
+            for use in ("Transform", "RealtimeInference"):
+                key = f"Supported{use}InstanceTypes"
+                yield from required(inference, key, "for a package outside a group")
 
     def grant(self, name: str, step: Json, grants: Grants) -> None:
         super().grant(name, step, grants)

@@ -3,11 +3,25 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sagekeel.pipeline.declarations import Declarations
+from sagekeel.pipeline.fields import Fields, Problems, distinct, exactly_one, refused, required
+from sagekeel.pipeline.images import algorithm_named, repository_of
+from sagekeel.pipeline.key_checks import unknown_name
+from sagekeel.pipeline.request_codes import CONFLICT, DOUBTFUL, NEEDS_ANOTHER, NOT_ALLOWED
 from sagekeel.pipeline.shapes import Shape, response_shape
 from sagekeel.pipeline.step_type import ALL_ERRORS, Json
+from sagekeel.pipeline.step_types._image_rules import ecr_image_problems
+from sagekeel.pipeline.step_types._instance_rules import (
+    local_storage_problems,
+)
 from sagekeel.pipeline.step_types._request_step import RequestStepType
+from sagekeel.pipeline.step_types._training_rules import image_of, training_job_problems
+from sagekeel.pipeline.step_types._tuning_ranges import range_problems, search_size_problems
 from sagekeel.resources import TUNING_JOB
 from sagekeel.retry.policy import ExceptionType
+from sagekeel.tokens import is_unresolved
+
+_MAX_VARIABLES = 48
 
 
 class Tuning(RequestStepType):
@@ -24,6 +38,20 @@ class Tuning(RequestStepType):
         ("Arguments", "TrainingJobDefinition", "TuningObjective"),
     )
 
+    def request_rules(self, request: Fields, declarations: Declarations) -> Problems:
+        config = request["HyperParameterTuningJobConfig"]
+        yield from exactly_one(request, "TrainingJobDefinition", "TrainingJobDefinitions")
+        yield from _strategy_problems(request, config)
+        if job := request["TrainingJobDefinition"]:
+            ranges = config["ParameterRanges"] or job["HyperParameterRanges"]
+            objective = config["HyperParameterTuningJobObjective"] or job["TuningObjective"]
+            yield from _job_problems(job, objective)
+            yield from range_problems(ranges, job, config)
+            yield from search_size_problems(ranges, config)
+            if job.lacks("TuningObjective"):
+                yield from required(config, "HyperParameterTuningJobObjective", "to compare jobs")
+        yield from _several_jobs_problems(request, config)
+
     def more_property_shapes(self) -> Mapping[str, Shape | None]:
         return response_shape("ListTrainingJobsForHyperParameterTuningJob").members
 
@@ -32,6 +60,72 @@ class Tuning(RequestStepType):
             HyperParameterTuningJobName=job["HyperParameterTuningJobName"]
         )
         return {"TrainingJobSummaries": listed["TrainingJobSummaries"]}
+
+
+def _strategy_problems(request: Fields, config: Fields) -> Problems:
+    strategy = config.text("Strategy")
+    limits = config["ResourceLimits"]
+    if strategy == "Hyperband":
+        if config.value("TrainingJobEarlyStoppingType") == "Auto":
+            complaint = "must be Off for Hyperband, which stops jobs early by itself."
+            yield config.problem(CONFLICT, "TrainingJobEarlyStoppingType", complaint)
+    elif strategy:
+        yield from refused(config, "StrategyConfig", f"for a {strategy} search")
+    if limits and strategy not in (None, "Grid") and request.lacks("Autotune"):
+        yield from required(limits, "MaxNumberOfTrainingJobs", f"for a {strategy} search")
+    total = limits.number("MaxNumberOfTrainingJobs")
+    parallel = limits.number("MaxParallelTrainingJobs")
+    if total and parallel and parallel > total:
+        complaint = f"is {parallel}, more than the {total} jobs in all. SageMaker may refuse that."
+        yield limits.problem(DOUBTFUL, "MaxParallelTrainingJobs", complaint)
+
+
+def _job_problems(job: Fields, objective: Fields) -> Problems:
+    algorithm = job["AlgorithmSpecification"]
+    yield from training_job_problems(job)
+    yield from ecr_image_problems(algorithm, "TrainingImage")
+    yield from _objective_problems(algorithm, objective)
+    resources = job["HyperParameterTuningResourceConfig"]
+    yield from local_storage_problems(resources, "VolumeKmsKeyId")
+    if resources.has("InstanceConfigs"):
+        for key in ("InstanceType", "InstanceCount", "VolumeSizeInGB"):
+            yield from refused(resources, key, "with InstanceConfigs")
+
+
+def _objective_problems(algorithm: Fields, objective: Fields) -> Problems:
+    """The objective is read from the job's log, by a metric definition or by AWS's algorithm."""
+    image = image_of(algorithm)
+    repository = repository_of(image)
+    if not repository or is_unresolved(repository) or algorithm_named(image):
+        return
+    yield from required(algorithm, "MetricDefinitions", "to read the objective from your image")
+    names = [metric.text("Name") for metric in algorithm.each("MetricDefinitions")]
+    wanted = objective.text("MetricName")
+    if not wanted or not names or None in names:
+        return
+    if complaint := unknown_name("metric definition", wanted, [str(name) for name in names]):
+        yield objective.problem(NEEDS_ANOTHER, "MetricName", f"is not defined. {complaint}")
+
+
+def _several_jobs_problems(request: Fields, config: Fields) -> Problems:
+    jobs = request.each("TrainingJobDefinitions")
+    yield from distinct(jobs, "DefinitionName")
+    for job in jobs:
+        yield from _job_problems(job, job["TuningObjective"])
+        yield from range_problems(job["HyperParameterRanges"], job, config)
+    if len(jobs) < 2:
+        return
+    variables = sum(len(job["Environment"].data) for job in jobs)
+    if variables > _MAX_VARIABLES:
+        complaint = f"have {variables} environment variables; SageMaker allows {_MAX_VARIABLES}."
+        yield request.problem(NOT_ALLOWED, "TrainingJobDefinitions", complaint)
+    when = "when several algorithms are tuned"
+    for job in jobs:
+        yield from required(job, "DefinitionName", when)
+        yield from required(job, "TuningObjective", when)
+    yield from refused(request, "WarmStartConfig", when)
+    if config.value("TrainingJobEarlyStoppingType") == "Auto":
+        yield config.problem(CONFLICT, "TrainingJobEarlyStoppingType", f"must be Off {when}.")
 
 
 STEP_TYPE = Tuning("Tuning")
