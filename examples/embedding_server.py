@@ -1,7 +1,7 @@
 # /// script
 # dependencies = ["aiohttp", "huggingface_hub", "onnxruntime", "tokenizers<1"]
 # ///
-"""A small embedding model on the CPU, to try `sagekeel size` on: uv run examples/embedding_server.py"""
+"""A small embedding model on the CPU, to try `sagekeel size` on. Start it with `uv run`."""
 
 import asyncio
 

@@ -1,6 +1,6 @@
-"""`sagekeel size`: measure a model server, recommend its request limits, and try them under overload."""
+"""`sagekeel size`: measure a model server, recommend its limits, and try them under overload."""
 
-from sagekeel_harness.sizing.load import Target
+from sagekeel_harness.sizing.client import Target
 from sagekeel_harness.sizing.result import Sizing
 from sagekeel_harness.sizing.run import size
 

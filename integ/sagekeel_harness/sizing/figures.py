@@ -6,15 +6,20 @@ from dataclasses import dataclass
 
 TOLERATED_ERRORS = 0.01
 
+SAMPLES_FOR_A_P99 = 100
+"""With fewer, the slowest one in a hundred has likely not been seen."""
+
 
 def percentile(values: Sequence[float], share: float) -> float | None:
     """The nearest rank, so of fewer than 100 values the p99 is the largest."""
-    return sorted(values)[math.ceil(share * len(values)) - 1] if values else None
+    if not values:
+        return None
+    return sorted(values)[math.ceil(share * len(values)) - 1]
 
 
 @dataclass(frozen=True)
-class Step:
-    """A fixed number of callers, each of whom sends again as soon as it is answered."""
+class SweepPoint:
+    """A fixed number of clients, each of which sends again as soon as it is answered."""
 
     concurrency: int
     throughput: float
@@ -26,6 +31,10 @@ class Step:
     """The throughput's standard error, as a share of it."""
 
     @property
+    def served(self) -> int:
+        return self.requests - self.errors
+
+    @property
     def is_failing(self) -> bool:
         return self.errors > TOLERATED_ERRORS * self.requests
 
@@ -35,7 +44,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Check:
-    """Random arrivals at the sidecar, whatever the model can take. The percentiles are of those that were served."""
+    """An overload through the sidecar. The percentiles are of the requests that were served."""
 
     offered: float
     throughput: float
@@ -46,9 +55,8 @@ class Check:
     p50: float | None
     p99: float | None
 
-    def meets(self, goal: float) -> bool:
-        return (
-            self.errors <= TOLERATED_ERRORS * (self.sent - self.refused)
-            and self.p99 is not None
-            and self.p99 <= goal
-        )
+    def misses(self, goal: float) -> bool:
+        """A few samples can show this, though they cannot show that the goal is met."""
+        if self.errors > TOLERATED_ERRORS * (self.sent - self.refused):
+            return True
+        return self.p99 is not None and self.p99 > goal

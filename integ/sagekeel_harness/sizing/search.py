@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from sagekeel import RequestLimits
 from sagekeel.inference.limits import QUEUE_WAIT_SECONDS
-from sagekeel_harness.sizing.figures import Check, Step
+from sagekeel_harness.sizing.figures import Check, SweepPoint
 
 ENOUGH = 0.9
-"""A cap that gives this share of the best throughput is enough: more would add only waiting, inside the model."""
+"""A cap with this share of the best throughput is enough: more would only wait inside the model."""
 
 HEADROOM = 0.85
 """The share of the goal that the queue is sized for."""
@@ -18,70 +18,91 @@ LARGEST_QUEUE = 1000
 _RESOLUTION = 1 / 8
 
 
-def next_concurrency(steps: Sequence[Step], goal: float, most: int) -> int | None:
-    """Double until it no longer pays, then halve the gap around the cap. `steps` are sorted; None ends the sweep."""
-    if not steps:
+def next_concurrency(sweep: Sequence[SweepPoint], goal: float, most: int) -> int | None:
+    """Double until it no longer pays, then halve the gap around the cap. None ends the sweep.
+
+    `sweep` is sorted by concurrency.
+    """
+    if not sweep:
         return 1
-    last = steps[-1]
-    # One slow request can spoil a step's p99, so that alone does not end the sweep.
-    too_slow = (last.p50 or 0) > goal or (
-        len(steps) > 1 and not any(step.meets(goal) for step in steps[-2:])
-    )
-    if not (last.is_failing or too_slow or _is_flat(steps, 4) or last.concurrency >= most):
-        return min(2 * last.concurrency, most)
-    cap = best_cap(steps, goal)
+    if sweep[-1].concurrency < most and _doubling_may_pay(sweep, goal):
+        return min(2 * sweep[-1].concurrency, most)
+    cap = best_cap(sweep, goal)
     if cap is None:
         return None
-    index = steps.index(cap)
-    could_gain = not _is_enough(cap, steps) or (cap is not last and steps[index + 1].is_failing)
-    low, high = (index, index + 1) if could_gain else (index - 1, index)
-    if low < 0 or high == len(steps):
+    neighbour = _neighbour_to_approach(cap, sweep)
+    if neighbour is None:
         return None
-    below, above = steps[low].concurrency, steps[high].concurrency
-    return (below + above) // 2 if above - below > max(1, _RESOLUTION * above) else None
+    below, above = sorted((cap.concurrency, neighbour.concurrency))
+    if above - below <= max(1, _RESOLUTION * above):
+        return None
+    return (below + above) // 2
 
 
-def best_cap(steps: Sequence[Step], goal: float) -> Step | None:
-    """Of the steps that meet the goal, the first with enough throughput, or else the one with the most."""
-    usable = [step for step in steps if step.meets(goal)]
-    enough = (step for step in usable if _is_enough(step, steps))
-    return next(enough, None) or max(usable, key=lambda step: step.throughput, default=None)
+def best_cap(sweep: Sequence[SweepPoint], goal: float) -> SweepPoint | None:
+    """Of the points that meet the goal, the first with enough throughput, or else the fastest."""
+    usable = [point for point in sweep if point.meets(goal)]
+    for point in usable:
+        if _is_enough(point, sweep):
+            return point
+    return max(usable, key=lambda point: point.throughput, default=None)
 
 
-def is_saturated(steps: Sequence[Step]) -> bool:
+def is_saturated(sweep: Sequence[SweepPoint]) -> bool:
     """Whether throughput was seen to stop growing."""
-    return _is_flat([step for step in steps if not step.is_failing], 2)
+    return _is_flat([point for point in sweep if not point.is_failing], 2)
 
 
-def limits_for(cap: Step, goal: float) -> RequestLimits:
-    """The last caller in a queue waits for all those ahead, who leave at the model's throughput."""
+def limits_for(cap: SweepPoint, goal: float) -> RequestLimits:
+    """The last in a queue waits for all those ahead, who leave at the model's throughput."""
     wait = min(HEADROOM * goal - (cap.p99 or 0), HEADROOM * QUEUE_WAIT_SECONDS)
-    return RequestLimits(
-        cap.concurrency, min(max(math.floor(wait * cap.throughput), 0), LARGEST_QUEUE)
-    )
+    queue = math.floor(max(wait, 0) * cap.throughput)
+    return RequestLimits(cap.concurrency, min(queue, LARGEST_QUEUE))
 
 
 def tightened(limits: RequestLimits, check: Check, goal: float) -> RequestLimits | None:
-    """Smaller limits after a check that failed: a shorter queue and, when there is none left, a lower cap."""
-    cap, queue = limits.max_concurrent_requests, limits.max_queue_size
+    """Limits to try after a failed check: a shorter queue or, with none left, a lower cap."""
+    cap = limits.max_concurrent_requests
+    queue = limits.max_queue_size
     if queue and check.p99 and check.p99 > goal:
         surplus = math.ceil((check.p99 - HEADROOM * goal) * check.throughput)
         return replace(limits, max_queue_size=max(queue - max(surplus, 1), queue // 4))
-    return replace(limits, max_concurrent_requests=cap * 3 // 4) if cap > 1 else None
+    if cap == 1:
+        return None
+    return replace(limits, max_concurrent_requests=cap * 3 // 4)
 
 
-def _is_enough(step: Step, steps: Sequence[Step]) -> bool:
-    """Of several noisy steps, the best is partly the luckiest. So only a gain beyond the noise counts."""
+def _doubling_may_pay(sweep: Sequence[SweepPoint], goal: float) -> bool:
+    last = sweep[-1]
+    if last.is_failing or (last.p50 or 0) > goal:
+        return False
+    # One slow request can spoil a point's p99, so it takes two such points to end the sweep.
+    if len(sweep) > 1 and not any(point.meets(goal) for point in sweep[-2:]):
+        return False
+    return not _is_flat(sweep, 4)
+
+
+def _neighbour_to_approach(cap: SweepPoint, sweep: Sequence[SweepPoint]) -> SweepPoint | None:
+    """The next point up if a higher cap could serve more; otherwise the next one down."""
+    lower = [point for point in sweep if point.concurrency < cap.concurrency]
+    higher = [point for point in sweep if point.concurrency > cap.concurrency]
+    if not _is_enough(cap, sweep) or (higher and higher[0].is_failing):
+        return next(iter(higher), None)
+    return next(reversed(lower), None)
+
+
+def _is_enough(point: SweepPoint, sweep: Sequence[SweepPoint]) -> bool:
+    """The best of several noisy points is partly the luckiest, so only a gain past noise counts."""
     best = max(
-        other.throughput / (1 + other.uncertainty) for other in steps if not other.is_failing
+        other.throughput / (1 + other.uncertainty) for other in sweep if not other.is_failing
     )
-    return step.throughput * (1 + step.uncertainty / 2) >= ENOUGH * best
+    return point.throughput * (1 + point.uncertainty / 2) >= ENOUGH * best
 
 
-def _is_flat(steps: Sequence[Step], factor: int) -> bool:
-    """Whether a step with `factor` times fewer callers than the last already had enough throughput."""
+def _is_flat(sweep: Sequence[SweepPoint], factor: int) -> bool:
+    """Whether `factor` times fewer clients than the last point's already gave enough throughput."""
     return any(
-        _is_enough(step, steps)
-        for step in steps
-        if step.concurrency * factor <= steps[-1].concurrency
+        _is_enough(point, sweep)
+        for point in sweep
+        if point.concurrency * factor <= sweep[-1].concurrency
     )

@@ -1,11 +1,13 @@
 """The sidecar, with default settings, between the OpenAI SDK and real model servers."""
 
+import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 
+from sagekeel_cli import main
 from sagekeel_harness.pods import wait_until
 
 WHOLE_ANSWER = (8, "length")
@@ -159,6 +161,16 @@ def test_a_full_pod_still_lists_its_models(start_chat):
     with chat.begin(words=ENDLESS, stream=True) as stream:
         next(stream)
         assert len(chat.client.models.list().data) == 1
+
+
+@only("llama.cpp")
+def test_size_measures_llama_cpps_streams(server, capsys):
+    mix = "\n".join(json.dumps(body("Hi", words, stream=True)) for words in (8, 16))
+    url = f"{server.url}/v1/chat/completions"
+    arguments = ["--latency=1ms", "--time=24", "--max-concurrency=1", "--format=json"]
+    main(["size", url, "--body", mix, *arguments])
+    [point] = json.loads(capsys.readouterr().out)["sweep"]
+    assert point["errors"] == 0 < point["requests"]
 
 
 @only("one-worker")

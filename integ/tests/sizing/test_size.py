@@ -1,4 +1,5 @@
 import json
+import re
 import time
 
 import pytest
@@ -25,14 +26,14 @@ def size(capsys):
 
 @pytest.fixture
 def brief(monkeypatch):
-    """Steps of a few requests, for tests that do not depend on the figures."""
-    monkeypatch.setattr(run, "_STEPS_IN_A_RUN", 10_000)
+    """Points of a few requests, for tests that do not depend on the figures."""
+    monkeypatch.setattr(run, "_POINTS_IN_A_RUN", 10_000)
     monkeypatch.setattr(run, "_SHORTEST_CHECK", 0.5)
 
 
 def test_it_sweeps_then_checks_through_the_sidecar_and_shares_no_secret(size, brief, tmp_path):
     page, body = tmp_path / "size.html", '{"input": "你好"}'
-    with ScriptedModel(Reply(latency=0.05), slots=1) as model:
+    with ScriptedModel(Reply(latency=0.02), slots=1) as model:
         url = f"http://user:secret@127.0.0.1:{model.port}/v1/embeddings?key=secret"
         status, out, _ = size(
             url,
@@ -146,6 +147,63 @@ def test_a_request_that_the_server_refuses_is_sent_once_and_its_reason_shown(
     ]
 
 
+def test_a_server_that_closes_after_each_stream_is_measured_without_errors(
+    size, brief, scripted_model, monkeypatch
+):
+    monkeypatch.setattr(run._Run, "_check_under_overload", lambda *_: None)
+    scripted_model.reply = Reply(events=["a", "[DONE]"], interval=0.005, close_after=0.05)
+    _, out, _ = size(scripted_model.url, "--latency=30", "--max-concurrency=2", "--format=json")
+    assert [point["errors"] for point in json.loads(out)["sweep"]] == [0, 0]
+
+
+def test_a_few_served_requests_meet_no_p99(size, brief, scripted_model, tmp_path):
+    scripted_model.reply = Reply(latency=0.1)
+    page = tmp_path / "size.html"
+    arguments = ["--latency=0.9", "--time=4", "--max-concurrency=1", "--html", page]
+    status, out, _ = size(scripted_model.url, *arguments)
+    assert status == 1
+    assert re.search(r"Too few samples to tell .* --time \d+ would do", out)
+    assert "Too few samples</span>" in page.read_text("utf-8")
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-16", "\r\n")])
+def test_a_file_of_requests_is_sent_evenly_and_in_mixed_order(
+    size, scripted_model, tmp_path, encoding, newline
+):
+    requests = [f'{{"input": "é\u2028{number}"}}' for number in range(4)]
+    (tmp_path / "mix").write_text("\n\n".join(requests) + "\n", encoding, newline=newline)
+    scripted_model.reply = Reply(latency=0.05)
+    size(scripted_model.url, "--latency=1ms", "--time=48", "--body", tmp_path / "mix")
+    sent = [seen.body.decode() for seen in scripted_model.seen]
+    assert sorted(sent[:4]) == requests
+    assert set(sent) == set(requests)
+    assert sent[:4] != requests
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body"),
+    [
+        ("application/json", '{\n  "inputs": [\n1\n]}\n'),
+        ("application/x-ndjson", '{"a": 1}\n{"a": 2}\n'),
+        ("text/csv", "1\n2\n"),
+    ],
+)
+def test_one_request_of_several_lines_stays_whole(
+    size, scripted_model, tmp_path, content_type, body
+):
+    scripted_model.reply = Reply(status=422)
+    (tmp_path / "body").write_text(body)
+    header = f"--header=Content-Type: {content_type}"
+    size(scripted_model.url, "--latency=1", header, "--body", tmp_path / "body")
+    assert [seen.body.decode() for seen in scripted_model.seen] == [body]
+
+
+def test_the_request_of_a_mix_that_the_server_refuses_is_named(size, scripted_model):
+    scripted_model.reply = lambda seen: Reply(status=422 if seen.body == b"[2]" else 200)
+    _, out, err = size(scripted_model.url, "--latency=1", "--body", "[1]\n[2]\n[3]")
+    assert "it answered 422 to request 2 of --body" in out + err
+
+
 def test_a_server_that_is_down_is_an_error_and_proxy_variables_are_ignored(
     size, scripted_model, monkeypatch
 ):
@@ -167,6 +225,9 @@ def test_a_server_that_is_down_is_an_error_and_proxy_variables_are_ignored(
         (["--header", "Bearer secret"], "'Name: value'"),
         (["--header", "A: b\r\nC: d"], "one line"),
         (["--body", "{'a': 1}"], "--body is not JSON"),
+        (["--body", '{"a": 1}\n\n{"a": 2'], "line 3 is not JSON"),
+        (["--body", '{\n"a": 1,\n"b"}'], "line 3 column 4"),
+        (["--body", "/dev/zero"], "larger than 256 MiB"),
         (["--body", "missing.json"], "No such file"),
         (["--html", "missing/size.html"], "folder does not exist"),
     ],

@@ -3,40 +3,40 @@ from hypothesis import strategies as st
 
 from sagekeel import RequestLimits
 from sagekeel_harness.sizing import search
-from sagekeel_harness.sizing.figures import Check, Step, percentile
+from sagekeel_harness.sizing.figures import Check, SweepPoint, percentile
 
 
 def model(slots, service=0.1, fails_above=10**6):
     def measure(concurrency):
         latency = service * max(1, concurrency / slots)
         errors = 50 if concurrency > fails_above else 0
-        return Step(concurrency, concurrency / latency, latency, latency, 100, errors)
+        return SweepPoint(concurrency, concurrency / latency, latency, latency, 100, errors)
 
     return measure
 
 
 def sweep(measure, goal, most=512):
-    steps = []
-    while concurrency := search.next_concurrency(steps, goal, most):
+    points = []
+    while concurrency := search.next_concurrency(points, goal, most):
         assert concurrency <= most
-        assert concurrency not in [step.concurrency for step in steps]
-        steps = sorted([*steps, measure(concurrency)], key=lambda step: step.concurrency)
-    return steps
+        assert concurrency not in [point.concurrency for point in points]
+        points = sorted([*points, measure(concurrency)], key=lambda point: point.concurrency)
+    return points
 
 
 @given(st.integers(1, 250), st.floats(0.1, 100))
-def test_the_cap_is_near_the_number_of_slots_and_found_in_few_steps(slots, goal):
-    steps = sweep(model(slots), goal)
-    assert 0.875 * slots <= search.best_cap(steps, goal).concurrency <= 1.125 * slots
-    assert search.is_saturated(steps) or goal < 0.4
-    assert len(steps) <= 13
+def test_the_cap_is_near_the_number_of_slots_and_found_in_few_points(slots, goal):
+    points = sweep(model(slots), goal)
+    assert 0.875 * slots <= search.best_cap(points, goal).concurrency <= 1.125 * slots
+    assert search.is_saturated(points) or goal < 0.4
+    assert len(points) <= 13
 
 
 @given(st.data(), st.integers(1, 600))
 def test_any_figures_end_the_sweep_and_never_give_a_cap_that_misses_the_goal(data, most):
     def noise(concurrency):
         throughput, latency = data.draw(st.tuples(st.floats(0, 100), st.floats(0.01, 2)))
-        return Step(
+        return SweepPoint(
             concurrency,
             throughput,
             latency / 2,
@@ -52,7 +52,7 @@ def test_any_figures_end_the_sweep_and_never_give_a_cap_that_misses_the_goal(dat
 def test_a_batching_model_is_capped_where_its_latency_reaches_the_goal():
     def batching(concurrency):
         latency = 0.1 + 0.001 * concurrency
-        return Step(concurrency, concurrency / latency, latency, latency, 100, 0)
+        return SweepPoint(concurrency, concurrency / latency, latency, latency, 100, 0)
 
     assert search.best_cap(sweep(batching, 0.1505), 0.1505).concurrency == 48
 
@@ -63,14 +63,14 @@ def test_the_cap_stays_below_where_the_model_fails():
 
 def test_one_slow_request_does_not_end_the_sweep():
     def hiccup(concurrency):
-        return Step(2, 20, 0.1, 3, 100, 0) if concurrency == 2 else model(32)(concurrency)
+        return SweepPoint(2, 20, 0.1, 3, 100, 0) if concurrency == 2 else model(32)(concurrency)
 
     assert search.best_cap(sweep(hiccup, 1), 1).concurrency == 32
 
 
 def test_a_model_too_slow_for_one_caller_is_measured_no_further():
-    steps = sweep(model(8, service=2), 1)
-    assert (len(steps), search.best_cap(steps, 1)) == (1, None)
+    points = sweep(model(8, service=2), 1)
+    assert (len(points), search.best_cap(points, 1)) == (1, None)
 
 
 def test_a_sweep_that_ends_while_throughput_grows_is_not_saturated():
