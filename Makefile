@@ -10,7 +10,7 @@ demo:
 
 test:
 	@scripts/setup.sh test
-	scripts/with-docker.sh pytest -n 2 --dist loadfile $(PYTEST_ARGS)
+	scripts/with-docker.sh scripts/run-tests.sh $(PYTEST_ARGS)
 
 lint:
 	@scripts/setup.sh test

@@ -54,6 +54,17 @@ system_packages() {
   # sagekeel_nginx uses only the standard library, so it can be asked before anything is installed.
   PYTHONPATH=nginx python3 -c 'import sagekeel_nginx as n, sys; sys.exit(bool(n.native_nginx_problem()))' ||
     set -- "$@" nginx libnginx-mod-http-lua
+  have bwrap || set -- "$@" bubblewrap
+  if [ "$goal" = test ] && [ "$(id -u)" = 0 ]; then # Only root can run a Kubernetes node.
+    have containerd || set -- "$@" containerd
+    have runc || set -- "$@" runc
+    [ -x /usr/lib/cni/ptp ] || set -- "$@" containernetworking-plugins
+    have nft || set -- "$@" nftables
+    have conntrack || set -- "$@" conntrack
+    have ip || set -- "$@" iproute2
+    have openssl || set -- "$@" openssl
+    dpkg-query --status busybox-static > /dev/null 2>&1 || set -- "$@" busybox-static
+  fi
   if [ "$goal" = test ]; then
     have luacheck || set -- "$@" lua-check
     have lua5.1 || set -- "$@" lua5.1
@@ -92,44 +103,58 @@ cdk_cli() {
   fi
 }
 
-# Unpacked, not installed: on Debian 12 its package is the whole Prometheus server.
-promtool_from_apt() {
-  have promtool && return
-  have apt-get || fail "install promtool, which comes with Prometheus, then run make again"
-  say "installing promtool into .tools"
-  apt-cache show prometheus > /dev/null 2>&1 || apt_get update || true
-  rm -rf "$tools/promtool"
-  mkdir "$tools/promtool"
+# Unpacked, not installed, since Debian's package would start a server.
+prometheus_from_apt() {
+  have prometheus && have promtool && return
+  have apt-get || fail "install Prometheus, with promtool, then run make again"
+  say "installing Prometheus into .tools"
+  rm -rf "$tools/prometheus"
+  mkdir "$tools/prometheus"
   (
-    cd "$tools/promtool"
-    apt-get -qq download promtool 2> /dev/null || apt-get -qq download prometheus 2> /dev/null ||
+    cd "$tools/prometheus"
+    apt-get -qq download prometheus 2> /dev/null ||
       { apt_get update && apt-get -qq download prometheus; } || exit
-    dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool && rm ./*.deb
-  ) || fail "install promtool (Debian's package promtool, or prometheus), then run make again"
-  link promtool/usr/bin/promtool
+    apt-get -qq download promtool 2> /dev/null || true # Its own package from Debian 13 on.
+    for package in ./*.deb; do
+      dpkg-deb --extract "$package" . && rm "$package" || exit
+    done
+  ) || fail "install Prometheus, with promtool, then run make again"
+  link prometheus/usr/bin/prometheus
+  link prometheus/usr/bin/promtool
 }
 
-kubernetes() {
-  have kube-apiserver && have etcd && have kubectl && return
-  say "installing kube-apiserver, kubectl and etcd from conda-forge into .tools (about 400 MB)"
-  set -- 'kubernetes-server=1.34' 'kubernetes-client=1.34' etcd
+conda_create() {
+  prefix=$1 && shift
   if have micromamba; then
-    micromamba create --yes --quiet --prefix "$tools/kubernetes" --override-channels --channel conda-forge "$@"
-  else
-    # rattler is the conda project's own installer, and is on PyPI.
-    uv run --quiet --no-project --with py-rattler python - "$tools/kubernetes" "$@" << 'EOF'
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+    return
+  fi
+  # rattler is the conda project's own installer, and is on PyPI.
+  uv run --quiet --no-project --with py-rattler python - "$prefix" "$@" << 'EOF'
 import asyncio, os, sys
 from rattler import VirtualPackage, install, solve
 
 async def main(prefix, *specs):
-    await install(await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect()), prefix)
+    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix)
     os._exit(0)  # rattler's threads can crash a normal exit, after the work is done.
 
 asyncio.run(main(*sys.argv[1:]))
 EOF
-  fi || fail "put kube-apiserver, kubectl and etcd on PATH (conda-forge has them as: $*), then run make again"
-  for program in kube-apiserver kubectl etcd; do
-    link "kubernetes/bin/$program"
+}
+
+# from_conda_forge FOLDER "PROGRAM..." PACKAGE...
+from_conda_forge() {
+  folder=$1 programs=$2 && shift 2
+  missing=
+  for program in $programs; do
+    [ -x "$tools/bin/$program" ] || missing=yes
+  done
+  [ -n "$missing" ] || return 0
+  say "installing $* from conda-forge into .tools/$folder"
+  conda_create "$tools/$folder" "$@" || fail "could not install them; check the network"
+  for program in $programs; do
+    link "$folder/bin/$program"
   done
 }
 
@@ -140,7 +165,13 @@ node -e 'process.exit(parseInt(process.versions.node) >= 26 ? 0 : 1)' 2> /dev/nu
 system_packages
 python_packages
 cdk_cli
+if [ "$goal" != demo ]; then
+  from_conda_forge llama llama-server 'llama.cpp=*=cpu*'
+fi
 if [ "$goal" = test ]; then
-  promtool_from_apt
-  kubernetes
+  prometheus_from_apt
+  from_conda_forge kubernetes \
+    "kube-apiserver kube-controller-manager kube-proxy kube-scheduler kubelet kubectl etcd" \
+    'kubernetes-server=1.34' 'kubernetes-client=1.34' etcd
+  from_conda_forge node "coredns helm tofu" coredns kubernetes-helm opentofu terraform-provider-aws
 fi
