@@ -1,6 +1,7 @@
-"""Each Python entry point at a given size. `python -m bench.entry_points NAME SIZE` prints one call's seconds.
+"""Each Python entry point at a given size.
 
-Each case sets itself up, then yields the call to time. Imports are inside the cases, so that none pays for another's.
+`python -m bench.entry_points NAME SIZE` prints one call's seconds. Each case sets itself up, then
+yields the call to time. Imports are lazy, so that no case pays for another's.
 """
 
 import json
@@ -11,10 +12,29 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+lazy import httpx
+lazy from aws_cdk import App, Stack, aws_eks_v2
+
 from bench.inputs import IMAGE, POLICY, definition, manifest, write_definition, write_manifests
 from bench.timing import interleaved
+lazy from sagekeel import ExceptionType, RequestLimits, RetryPolicy
+lazy from sagekeel.inference import OverflowTransport
+lazy from sagekeel.lint import check
+lazy from sagekeel.lint.findings import findings_of
+lazy from sagekeel.retry import retrying, run_job
+lazy from sagekeel.sources import load
+lazy from sagekeel_cdk import (
+    HyperPodCluster,
+    InferenceDeployment,
+    InferenceEndpoint,
+    InstanceGroup,
+    ModelSource,
+    Pipeline,
+)
+lazy from sagekeel_harness.aws.local import LocalAws
+lazy from sagekeel_harness.pods import Pod
 
-Calls = Iterator[Callable[[], object]]
+type Calls = Iterator[Callable[[], object]]
 
 
 class Case(NamedTuple):
@@ -24,9 +44,6 @@ class Case(NamedTuple):
 
 
 def _lint(path: Path) -> Calls:
-    from sagekeel.lint import check
-    from sagekeel.lint.findings import findings_of
-    from sagekeel.sources import load
 
     def lint() -> object:
         return [findings_of(document, check(document)) for document in load(path).documents]
@@ -46,7 +63,6 @@ def _lint_mistakes(steps: int, scratch: Path) -> Calls:
 
 
 def _values(count: int, scratch: Path) -> Calls:
-    from sagekeel import RequestLimits, RetryPolicy
 
     yield lambda: [
         (RetryPolicy.from_json(POLICY.to_json()), RequestLimits(10, 5)) for _ in range(count)
@@ -54,8 +70,6 @@ def _values(count: int, scratch: Path) -> Calls:
 
 
 def _retrying(calls: int, scratch: Path) -> Calls:
-    from sagekeel import ExceptionType, RetryPolicy
-    from sagekeel.retry import retrying
 
     left = iter(range(calls, -1, -1))
 
@@ -71,8 +85,6 @@ def _retrying(calls: int, scratch: Path) -> Calls:
 
 
 def _run_job(jobs: int, scratch: Path) -> Calls:
-    from sagekeel.retry import run_job
-    from sagekeel_harness.aws.local import LocalAws
 
     request = definition(2)["Steps"][1]["Arguments"] | {"TrainingJobName": "train"}
     del request["InputDataConfig"]
@@ -82,7 +94,6 @@ def _run_job(jobs: int, scratch: Path) -> Calls:
 
 
 def _local_run(steps: int, scratch: Path) -> Calls:
-    from sagekeel_harness.aws.local import LocalAws
 
     with LocalAws() as aws:
         aws.add_pipeline(definition(steps))
@@ -91,11 +102,6 @@ def _local_run(steps: int, scratch: Path) -> Calls:
 
 
 def _transport(requests: int, scratch: Path) -> Calls:
-    import httpx
-
-    from sagekeel import RequestLimits
-    from sagekeel.inference import OverflowTransport
-    from sagekeel_harness.pods import Pod
 
     with (
         Pod(RequestLimits(10, 5)) as pod,
@@ -107,24 +113,19 @@ def _transport(requests: int, scratch: Path) -> Calls:
 
 
 def _stack(scratch: Path) -> tuple[Any, Any]:
-    from aws_cdk import App, Stack
 
     app = App(outdir=str(scratch / "cdk.out"))
     return app, Stack(app, "Bench")
 
 
 def _from_definition(steps: int, scratch: Path) -> Calls:
-    from sagekeel_cdk import Pipeline
 
-    (app, stack), path = _stack(scratch), write_definition(scratch, steps)
+    app, stack = _stack(scratch)
+    path = write_definition(scratch, steps)
     yield lambda: (Pipeline.from_definition(stack, "Nightly", path), app.synth())
 
 
 def _add_endpoints(stack: Any, count: int) -> None:
-    from aws_cdk import aws_eks_v2
-
-    from sagekeel import RequestLimits
-    from sagekeel_cdk import InferenceDeployment, InferenceEndpoint, ModelSource
 
     kubectl = aws_eks_v2.KubectlProvider.from_kubectl_provider_attributes(
         stack, "Kubectl", service_token="arn:aws:lambda:us-east-1:123456789012:function:kubectl"
@@ -146,11 +147,9 @@ def _add_endpoints(stack: Any, count: int) -> None:
 
 
 def _endpoints(count: int, scratch: Path) -> Calls:
-    from aws_cdk import App, Stack
 
-    _add_endpoints(
-        Stack(App(outdir=str(scratch / "first")), "First"), 3
-    )  # CDK loads its modules on first use.
+    # CDK loads its modules on first use.
+    _add_endpoints(Stack(App(outdir=str(scratch / "first")), "First"), 3)
     app, stack = _stack(scratch)
 
     def synth() -> None:
@@ -161,9 +160,9 @@ def _endpoints(count: int, scratch: Path) -> Calls:
 
 
 def _cluster(groups: int, scratch: Path) -> Calls:
-    from sagekeel_cdk import HyperPodCluster, InstanceGroup
 
-    (app, stack), chart = _stack(scratch), scratch / "chart"
+    app, stack = _stack(scratch)
+    chart = scratch / "chart"
     chart.mkdir()
     (chart / "Chart.yaml").write_text("apiVersion: v2\nname: empty\nversion: 0.1.0\n")
     nodes = [InstanceGroup(f"gpu{index}", instance_type="ml.g5.8xlarge") for index in range(groups)]
@@ -174,7 +173,6 @@ def _cluster(groups: int, scratch: Path) -> Calls:
 
 
 def _deploy(count: int, scratch: Path) -> Calls:
-    from sagekeel_harness.aws.local import LocalAws
 
     app, stack = _stack(scratch)
     _add_endpoints(stack, count)
@@ -203,10 +201,17 @@ CASES = {
 }
 
 
+def _import_names_in(function: Callable[[], object]) -> None:
+    """Resolve the lazy imports that `function` uses, so that they are not timed."""
+    for name in function.__code__.co_names:
+        getattr(sys.modules[__name__], name, None)
+
+
 def main(name: str, size: str) -> None:
     logging.disable(logging.WARNING)
     with TemporaryDirectory() as scratch:
         for call in CASES[name].prepare(int(size), Path(scratch)):
+            _import_names_in(call)
             print(interleaved({name: call}, 1)[name])
 
 

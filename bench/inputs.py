@@ -14,15 +14,18 @@ POLICY = RetryPolicy(list(ExceptionType), interval_seconds=30, max_attempts=10)
 
 
 def definition(steps: int) -> dict[str, Any]:
-    """A chain of Processing and Training steps in turn, each reading what the one before it wrote."""
+    """Processing and Training steps in turn, each reading what the one before it wrote."""
     made: list[dict[str, Any]] = []
     data: object = {"Get": "Parameters.Input"}
     for index in range(steps):
         name = f"Step{index}"
         if index % 2:
-            kind, arguments, output = "Training", _training(data), "ModelArtifacts.S3ModelArtifacts"
+            kind = "Training"
+            arguments = _training(data)
+            output = "ModelArtifacts.S3ModelArtifacts"
         else:
-            kind, arguments = "Processing", _processing(data)
+            kind = "Processing"
+            arguments = _processing(data)
             output = "ProcessingOutputConfig.Outputs['data'].S3Output.S3Uri"
         made.append(
             {
