@@ -53,7 +53,7 @@ class Queries:
 
 
 def _sum_by_deployment(series: str, by: str = "") -> str:
-    """Scrape set-ups agree only on `namespace` and `pod`, so the pod's name tells its Deployment."""
+    """Scrape set-ups agree only on `namespace` and `pod`, so the pod's name gives the rest."""
     labels = ", ".join(filter(None, ("namespace", "deployment", by)))
     named = f'label_replace({series}, "deployment", "$1", "pod", "(.+?){POD_SUFFIX}")'
     return f"sum by ({labels}) ({named})"

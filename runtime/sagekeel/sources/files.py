@@ -9,7 +9,7 @@ from typing import Any
 
 from sagekeel.errors import SagekeelError
 from sagekeel.sources.json_text import parse_json
-from sagekeel.sources.parsed import MAX_BYTES, Parsed, ParseError
+from sagekeel.sources.parsed import MAX_BYTES, MAX_LINES, Parsed, ParseError
 lazy from sagekeel.sources.yaml_text import parse_yaml
 
 STDIN = "-"
@@ -35,6 +35,8 @@ def parse_file(file: str) -> list[Parsed]:
 
 def parse_text(text: str, suffix: str = "") -> list[Parsed]:
     """Read `text` as the file name's suffix says, or else as it starts. Raises ParseError."""
+    if text.count("\n") > MAX_LINES:
+        raise ParseError(f"It has over {MAX_LINES:,} lines, which is the limit.")
     if suffix == ".json" or _LOOKS_LIKE_JSON.match(text):
         try:
             return parse_json(text)

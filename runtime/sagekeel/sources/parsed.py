@@ -10,6 +10,7 @@ from sagekeel.problems import Code, Path, Problem, shown
 DUPLICATE_KEY = Code("SK001", "error")
 
 MAX_BYTES = 64 * 2**20
+MAX_LINES = 4_000_000
 MAX_DEPTH = 100
 MAX_DOCUMENTS = 50_000
 MAX_DUPLICATE_KEYS = 100
