@@ -110,7 +110,7 @@ def _processing(data: object) -> dict[str, Any]:
         "RoleArn": ROLE,
         "AppSpecification": {"ImageUri": IMAGE},
         "ProcessingResources": {"ClusterConfig": _machine()},
-        "ProcessingInputs": [{"InputName": "data", "S3Input": source}],
+        "ProcessingInputs": [{"InputName": "input", "S3Input": source}],
         "ProcessingOutputConfig": {"Outputs": [{"OutputName": "data", "S3Output": target}]},
     }
 
