@@ -25,15 +25,15 @@ from bench.sidecar.workloads import SLOTS
 from bench.timing import table
 from sagekeel_harness.pods.sockets import LOOPBACK
 
-_LOAD_CORE, _PROXY_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+LOAD_CORE, PROXY_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 _CONNECTIONS = 32
 _STREAMS = 1000
-_POST = 'wrk.method = "POST"; wrk.headers["Content-Type"] = "application/json"; wrk.body = string.rep("x", {})'
+POST = 'wrk.method = "POST"; wrk.headers["Content-Type"] = "application/json"; wrk.body = string.rep("x", {})'
 _CASES = {
     "GET": ("", _CONNECTIONS),
-    "POST of 200 bytes": (_POST.format(200), _CONNECTIONS),
-    "POST of 200 bytes, queued for 10 slots": (_POST.format(200), SLOTS),
-    "POST of 256 kB": (_POST.format(256_000), _CONNECTIONS),
+    "POST of 200 bytes": (POST.format(200), _CONNECTIONS),
+    "POST of 200 bytes, queued for 10 slots": (POST.format(200), SLOTS),
+    "POST of 256 kB": (POST.format(256_000), _CONNECTIONS),
 }
 
 
@@ -45,11 +45,11 @@ def cpu(rounds: int) -> str:
         with ExitStack() as stack:
             model = stack.enter_context(instant_model())
             running = [stack.enter_context(proxy.before(model.port)) for proxy in proxies]
-            _pin(model, _LOAD_CORE)
+            pin(model, LOAD_CORE)
             for each in running:
-                _pin(each, _PROXY_CORE)
+                pin(each, PROXY_CORE)
             _warm_up, *taken = (
-                [_microseconds(each, script) for each in running] for _ in range(rounds + 1)
+                [microseconds(each, script) for each in running] for _ in range(rounds + 1)
             )
         ratios = (median(each[0] / each[peer] for each in taken) for peer in (1, 2))
         rows.append(
@@ -72,12 +72,12 @@ def cpu(rounds: int) -> str:
     )
 
 
-def _pin(program: Running, core: int) -> None:
+def pin(program: Running, core: int) -> None:
     for pid in processes(program.pid):
         os.sched_setaffinity(pid, {core})
 
 
-def _microseconds(proxy: Running, script: str) -> float:
+def microseconds(proxy: Running, script: str) -> float:
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as file:
         print(script, file=file, flush=True)
         before = cpu_seconds(proxy.pid)
@@ -90,7 +90,7 @@ def _microseconds(proxy: Running, script: str) -> float:
             file.name,
             f"http://{LOOPBACK}:{proxy.port}/v1/chat",
         ]
-        report = subprocess.check_output(["taskset", "-c", str(_LOAD_CORE), *wrk], text=True)
+        report = subprocess.check_output(["taskset", "-c", str(LOAD_CORE), *wrk], text=True)
     if "Non-2xx" in report:
         raise RuntimeError(f"Some requests failed:\n{report}")
     return (

@@ -91,12 +91,12 @@ class HAProxy:
         return f"HAProxy, queue {self.queue}" + (f", {self.wait}" if self.wait != "60s" else "")
 
     def before(self, model: int) -> AbstractContextManager[Running]:
-        return _program(["haproxy", "-db", "-f"], _HAPROXY, model=model, **vars(self))
+        return program(["haproxy", "-db", "-f"], _HAPROXY, model=model, **vars(self))
 
 
 class PlainNginx:
     def before(self, model: int) -> AbstractContextManager[Running]:
-        return _program(["/usr/sbin/nginx", "-e", "stderr", "-p", "./", "-c"], _NGINX, model=model)
+        return program(["/usr/sbin/nginx", "-e", "stderr", "-p", "./", "-c"], _NGINX, model=model)
 
 
 Proxy = Sidecar | HAProxy | PlainNginx
@@ -104,7 +104,7 @@ PEERS = (HAProxy(), HAProxy(queue=50), HAProxy(queue=10), HAProxy(wait="500ms"))
 
 
 def instant_model() -> AbstractContextManager[Running]:
-    return _program(["haproxy", "-db", "-f"], _INSTANT_MODEL)
+    return program(["haproxy", "-db", "-f"], _INSTANT_MODEL)
 
 
 def processes(pid: int) -> list[int]:
@@ -132,7 +132,7 @@ def megabytes_in(statuses: str) -> float:
 
 
 @contextmanager
-def _program(command: list[str], configuration: str, **blanks: object) -> Iterator[Running]:
+def program(command: list[str], configuration: str, **blanks: object) -> Iterator[Running]:
     with tempfile.TemporaryDirectory() as folder, reserved_port() as port:
         Path(folder, "conf").write_text(configuration.format(port=port, **blanks))
         # A session of its own, as the sidecar's nginx has, so that Linux schedules them alike.

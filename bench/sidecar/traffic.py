@@ -33,10 +33,15 @@ class Request:
     resets: bool = False
     size: int = 4000
     counted: bool = True
+    prefix: str = "/"
+    """The path, before the request's number."""
+    headers: str = ""
+    """Further header lines, each with its CRLF."""
 
     outcome: int | Literal["gave up", "cut off"] | None = None
     """The status of a whole answer, or why there was none."""
     seen: int = 0
+    sent: float = 0
     began: float = 0
     ended: float = 0
 
@@ -87,10 +92,15 @@ class _Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self.received += data
         head, ended, body = self.received.partition(b"\r\n\r\n")
+        if ended and head.startswith(b"GET"):  # A health check.
+            self.received = b""
+            self.transport.write(_ANSWER)
+            return
         if not ended or not (length := _LENGTH.search(head)) or len(body) < int(length[1]):
             return
         self.received = b""
-        self.request = self.model.expected.get(int(head.split(b" ", 2)[1][1:])) or Request()
+        path = head.split(b" ", 2)[1]
+        self.request = self.model.expected.get(int(path.rpartition(b"/")[2])) or Request()
         self.request.seen += 1
         self.request.began = self.loop.time()
         self.model.working.add(self)
@@ -128,22 +138,28 @@ class _Connection(asyncio.Protocol):
 class Caller:
     """Sends one request at a time, on a connection that it keeps until it gives up or is cut off."""
 
-    def __init__(self, port: int, model: Model) -> None:
-        self.port, self.model = port, model
+    def __init__(self, port: int, model: Model, host: str = LOOPBACK) -> None:
+        self.host = host
+        self.port = port
+        self.model = model
         self.streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     async def send(self, number: int, request: Request) -> None:
         self.model.expected[number] = request
+        request.sent = asyncio.get_running_loop().time()
         keep = False
         try:
             async with asyncio.timeout(request.patience) as limit:
                 reader, writer = self.streams = self.streams or await asyncio.open_connection(
-                    LOOPBACK, self.port
+                    self.host, self.port
                 )
                 declared = (
                     f"X-Request-Timeout: {request.patience:.3f}\r\n" if request.declared else ""
                 )
-                text = f"POST /{number} HTTP/1.1\r\nHost: model\r\n{declared}Content-Length: {request.size}\r\n\r\n"
+                text = (
+                    f"POST {request.prefix}{number} HTTP/1.1\r\nHost: model\r\n{declared}"
+                    f"{request.headers}Content-Length: {request.size}\r\n\r\n"
+                )
                 writer.write(text.encode() + b"x" * request.size)
                 head = (await reader.readuntil(b"\r\n\r\n")).lower()
                 if request.patient_once_begun:

@@ -13,17 +13,17 @@ SERVICE = 0.2
 BURST = 150
 
 
-def _arrivals(random: Random, rate: float, start: float, end: float) -> Iterator[float]:
+def poisson_times(random: Random, rate: float, start: float, end: float) -> Iterator[float]:
     while (start := start + random.expovariate(rate)) < end:
         yield start
 
 
-def _service(random: Random, mean: float = SERVICE, sigma: float = 0.25) -> float:
+def log_normal(random: Random, mean: float = SERVICE, sigma: float = 0.25) -> float:
     return random.lognormvariate(math.log(mean) - sigma**2 / 2, sigma)
 
 
 def _batch(random: Random, at: float, size: int, mean: float = SERVICE) -> list[Request]:
-    return [Request(at, _service(random, mean)) for _ in range(size)]
+    return [Request(at, log_normal(random, mean)) for _ in range(size)]
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,13 @@ class Storm:
         storm = [
             Request(
                 at,
-                _service(random, self.service, self.sigma),
+                log_normal(random, self.service, self.sigma),
                 random.choice(self.patience) * self.scale,
                 declared,
                 events=4 * self.streamed,
                 counted=False,
             )
-            for at in _arrivals(random, self.load * SLOTS / self.service / self.clump, 0, end)
+            for at in poisson_times(random, self.load * SLOTS / self.service / self.clump, 0, end)
             for _ in range(self.clump)
         ]
         return storm + _batch(
@@ -103,12 +103,14 @@ def _mostly_quick(random: Random) -> list[Request]:
     rate = 0.85 * SLOTS / (0.9 * 0.02 + 0.1 * 3)
     return [
         Request(at, 3 if random.random() < 0.1 else 0.02, 4, True)
-        for at in _arrivals(random, rate, 0, 24)
+        for at in poisson_times(random, rate, 0, 24)
     ]
 
 
 def _after_an_overload(random: Random) -> list[Request]:
-    storm = [Request(at, _service(random), 1, counted=False) for at in _arrivals(random, 100, 0, 6)]
+    storm = [
+        Request(at, log_normal(random), 1, counted=False) for at in poisson_times(random, 100, 0, 6)
+    ]
     return storm + _batch(random, 10, BURST)
 
 
@@ -118,26 +120,27 @@ def _batches(random: Random) -> list[Request]:
 
 def _beside_hasty_callers(random: Random) -> list[Request]:
     hasty = [
-        Request(at, _service(random), 0.3, counted=False) for at in _arrivals(random, 11, 0, 20)
+        Request(at, log_normal(random), 0.3, counted=False)
+        for at in poisson_times(random, 11, 0, 20)
     ]
     return _batches(random) + hasty
 
 
 def _beside_one_hasty_caller(random: Random) -> list[Request]:
     return _batches(random) + [
-        Request(4.2, _service(random), 0.1, counted=False) for _ in range(20)
+        Request(4.2, log_normal(random), 0.1, counted=False) for _ in range(20)
     ]
 
 
 def _model_speeds_up(random: Random) -> list[Request]:
-    slow = [Request(at, 3, counted=False) for at in _arrivals(random, 2.5, 0, 8)]
+    slow = [Request(at, 3, counted=False) for at in poisson_times(random, 2.5, 0, 8)]
     return slow + [
-        Request(at, _service(random, 0.05), 2, True) for at in range(14, 24, 2) for _ in range(60)
+        Request(at, log_normal(random, 0.05), 2, True) for at in range(14, 24, 2) for _ in range(60)
     ]
 
 
 def _long_streams(random: Random) -> list[Request]:
-    arrivals = _arrivals(random, 0.8 * SLOTS / 3, 0, 60)
+    arrivals = poisson_times(random, 0.8 * SLOTS / 3, 0, 60)
     return [Request(at, 3, 2, True, events=6, patient_once_begun=True) for at in arrivals]
 
 
@@ -151,7 +154,8 @@ def _cancelled_streams(random: Random) -> list[Request]:
 
 def _below_capacity(declared: bool) -> Callable[[Random], list[Request]]:
     return lambda random: [
-        Request(at, _service(random, sigma=0.8), 1, declared) for at in _arrivals(random, 40, 0, 20)
+        Request(at, log_normal(random, sigma=0.8), 1, declared)
+        for at in poisson_times(random, 40, 0, 20)
     ]
 
 
@@ -172,8 +176,8 @@ HARMS: dict[str, Callable[[Random], list[Request]]] = {
 def patient_among_hasty(load: float, random: Random) -> list[Request]:
     """A lasting overload in which half of the callers wait 1 s and the other half, who are counted, 10 s."""
     waits = (
-        (at, random.choice((1, 10))) for at in _arrivals(random, load * SLOTS / SERVICE, 0, 30)
+        (at, random.choice((1, 10))) for at in poisson_times(random, load * SLOTS / SERVICE, 0, 30)
     )
     return [
-        Request(at, _service(random), patience, counted=patience == 10) for at, patience in waits
+        Request(at, log_normal(random), patience, counted=patience == 10) for at, patience in waits
     ]
