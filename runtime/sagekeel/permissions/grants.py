@@ -8,11 +8,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from sagekeel.nested import mapping_at
 from sagekeel.permissions.account import Account
+from sagekeel.permissions.athena import allow_query
 from sagekeel.permissions.role_policy import RolePolicy
 from sagekeel.permissions.uses import Use
 from sagekeel.pipeline.declarations import Declarations, steps_behind
-from sagekeel.tokens import token_for
+from sagekeel.tokens import is_unresolved, token_for
 
 ANY_IMAGE = token_for("image")
 """Stands for an image that is chosen only when the pipeline runs."""
@@ -86,23 +88,34 @@ class Grants:
         return roles
 
     def allow(self, role: RolePolicy, step_name: str, use: Use) -> None:
-        access, value = use
-        if access in ("read", "write"):
-            prefixes = self._prefixes(value)
-            if prefixes is None:
-                role.gaps.append((step_name, f"the place in S3 that it {access}s"))
-            elif access == "read":
-                role.reads.update(dict.fromkeys(prefixes))
-            else:
-                role.writes.update(dict.fromkeys(prefixes))
-        elif access == "image":
-            role.images[self.declarations.whole_text(value) or ANY_IMAGE] = None
-        elif access == "key":
-            if key := self.text_or_gap(role, step_name, "its KMS key", value):
-                role.use_key(key)
-        elif access == "vpc":
-            # SageMaker tries these without a resource before it starts a job.
-            role.allow(_NETWORK, ["*"])
+        """Let `role` use what a step names. Roles and training plans are the caller's to grant."""
+        match use.access:
+            case "read" | "write":
+                self._allow_objects(role, step_name, use)
+            case "delete":
+                self._allow_deletion(role, step_name, use.value)
+            case "image":
+                role.images[self.declarations.whole_text(use.value) or ANY_IMAGE] = None
+            case "key":
+                if key := self.text_or_gap(role, step_name, "its KMS key", use.value):
+                    role.use_key(key)
+            case "vpc":
+                # SageMaker tries these without a resource before it starts a job.
+                role.allow(_NETWORK, ["*"])
+            case "function":
+                if arn := self.text_or_gap(role, step_name, "its function", use.value):
+                    role.allow(["lambda:InvokeFunction"], [arn])
+            case "topic":
+                if arn := self.text_or_gap(role, step_name, "its SNS topic", use.value):
+                    role.allow(["sns:Publish"], [arn])
+            case "feature_group":
+                if name := self.text_or_gap(role, step_name, "its feature group", use.value):
+                    arns = self.account.sagemaker("feature-group", name)
+                    role.allow_sagemaker(["DescribeFeatureGroup", "PutRecord"], arns)
+            case "athena":
+                self._allow_query(role, step_name, mapping_at(use.value))
+            case "other":
+                role.gaps.append((step_name, f"what its {use.value} needs"))
 
     def text_or_gap(self, role: RolePolicy, step_name: str, what: str, value: Any) -> str | None:
         """The text of `value`. If only a run would give it, `what` is noted as a gap."""
@@ -116,6 +129,29 @@ class Grants:
         endpoints = self.account.sagemaker("endpoint", *names)
         configs = self.account.sagemaker("endpoint-config", *names)
         role.allow_sagemaker(_TEMPORARY_ENDPOINT, endpoints + configs)
+
+    def _allow_objects(self, role: RolePolicy, step_name: str, use: Use) -> None:
+        prefixes = self._prefixes(use.value)
+        if prefixes is None:
+            role.gaps.append((step_name, f"the place in S3 that it {use.access}s"))
+        elif use.access == "read":
+            role.reads.update(dict.fromkeys(prefixes))
+        else:
+            role.writes.update(dict.fromkeys(prefixes))
+
+    def _allow_deletion(self, role: RolePolicy, step_name: str, folder: Any) -> None:
+        """Only in that very folder. Its known prefix alone may hold other steps' models too."""
+        pattern = self.declarations.text_pattern(folder)
+        if pattern.startswith(("s3://", "${Token[")) and not pattern.startswith("s3://*"):
+            role.deletes[pattern.rstrip("/")] = None
+        elif pattern:
+            role.gaps.append((step_name, "the place in S3 where it deletes old checkpoints"))
+
+    def _allow_query(self, role: RolePolicy, step_name: str, query: Mapping[str, Any]) -> None:
+        work_group = self.declarations.text_pattern(query.get("WorkGroup") or "primary")
+        database = self.declarations.text_pattern(query.get("Database"))
+        allow_query(role, work_group, database if is_unresolved(database) else database.lower())
+        role.gaps.append((step_name, "the place in S3 of the tables that its Athena query reads"))
 
     def _job_policy(self, arn: str) -> RolePolicy:
         if arn not in self.jobs:

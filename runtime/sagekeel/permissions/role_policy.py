@@ -27,6 +27,8 @@ class RolePolicy:
     """The images that the role pulls. They are not in `to_json`: the constructs grant them."""
     reads: dict[str, None] = field(default_factory=dict)
     writes: dict[str, None] = field(default_factory=dict)
+    deletes: dict[str, None] = field(default_factory=dict)
+    """Folders, as S3 URIs that may hold *."""
     gaps: list[tuple[str, str]] = field(default_factory=list)
     """What could not be worked out: the step's name, and the thing in words."""
     _resources: dict[tuple[tuple[str, ...], str], dict[str, None]] = field(default_factory=dict)
@@ -69,6 +71,7 @@ class RolePolicy:
         only_read = [uri for uri in self.reads if uri not in self.writes]
         self._allow_objects(self.writes, _WRITE, _ENCRYPT)
         self._allow_objects(only_read, _READ, _DECRYPT)
+        self._allow_deletions()
         statements = []
         for (actions, condition), resources in self._resources.items():
             statement = {"Effect": "Allow", "Action": list(actions), "Resource": list(resources)}
@@ -94,6 +97,24 @@ class RolePolicy:
             self.allow(actions, [s3_arn(f"{bucket}/{prefix}*") for prefix in _covering(prefixes)])
             if bucket in self.key_arns:
                 self.allow(key_actions, [self.key_arns[bucket]])
+
+    def _allow_deletions(self) -> None:
+        folders = []
+        for uri in self.deletes:
+            if uri.startswith("s3://"):
+                folders.append(uri.removeprefix("s3://"))
+            else:
+                folders.append(self.account.select_part(uri, "s3://", 1))
+        if len(folders) > _MAX_PREFIXES_PER_BUCKET:
+            folders = list(dict.fromkeys(map(_for_any_step, folders)))
+        if folders:
+            self.allow(["s3:DeleteObject"], [self.account.s3_arn(f"{name}/*") for name in folders])
+
+
+def _for_any_step(folder: str) -> str:
+    """Such as "bucket/*/checkpoints" for "bucket/*/Train/checkpoints", to keep a policy small."""
+    before, star, after = folder.partition("/*/")
+    return f"{before}{star}{after.rpartition('/')[2]}"
 
 
 def _covering(prefixes: list[str]) -> list[str]:

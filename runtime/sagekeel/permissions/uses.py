@@ -5,41 +5,81 @@ from typing import Any, Literal, NamedTuple
 
 from sagekeel.pipeline.expressions import is_expression
 
-type Access = Literal["read", "write", "image", "key", "role", "vpc"]
+type Access = Literal[
+    "read",
+    "write",
+    "delete",
+    "image",
+    "key",
+    "role",
+    "vpc",
+    "function",
+    "topic",
+    "feature_group",
+    "training_plan",
+    "athena",
+    "other",
+]
+"""What is done with the thing. For "other", sagekeel does not know what that takes."""
 
 
 class Use(NamedTuple):
     access: Access
     value: Any
-    """As the request has it, so perhaps an expression."""
+    """As the request has it, so perhaps an expression. For "other", the request's key."""
 
 
 # The API gives a thing the same key in every request.
 _ACCESS_BY_KEY: dict[str, Access] = {
     "S3Uri": "read",
-    "ModelDataUrl": "read",
     "FeatureSpecificationS3Uri": "read",
-    "SuppliedBaselineStatistics": "read",
+    "ManifestS3Uri": "read",
+    "ModelDataUrl": "read",
+    "SamplePayloadUrl": "read",
+    "ShapBaselineUri": "read",
     "SuppliedBaselineConstraints": "read",
-    "S3OutputPath": "write",
+    "SuppliedBaselineStatistics": "read",
     "DestinationS3Uri": "write",
+    "LargePayloadDeliveryS3Uri": "write",
+    "OutputS3Uri": "write",
+    "S3FailurePath": "write",
+    "S3OutputPath": "write",
     "Image": "image",
     "ImageUri": "image",
-    "TrainingImage": "image",
     "RuleEvaluatorImage": "image",
+    "TrainingImage": "image",
     "KmsKeyId": "key",
     "VolumeKmsKeyId": "key",
-    "RoleArn": "role",
     "ExecutionRoleArn": "role",
+    "RoleArn": "role",
+    "ValidationRole": "role",
     "VpcConfig": "vpc",
+    "RepositoryCredentialsProviderArn": "function",
+    "TrainingRepositoryCredentialsProviderArn": "function",
+    "ErrorTopic": "topic",
+    "SuccessTopic": "topic",
+    "FeatureGroupName": "feature_group",
+    "TrainingPlanArn": "training_plan",
+    "TrainingPlanArns": "training_plan",
+    "AthenaDatasetDefinition": "athena",
 }
-_S3_URI_ACCESS: dict[str, Access] = {"S3Output": "write", "CheckpointConfig": "write"}
+_NOT_DERIVED = frozenset(
+    {
+        "DatasetSource",
+        "HubAccessConfig",
+        "MlflowConfig",
+        "ModelPackageConfig",
+        "RedshiftDatasetDefinition",
+        "ServerlessJobConfig",
+    }
+)
+_S3_URI_ACCESS: dict[str, tuple[Access, ...]] = {
+    "S3Output": ("write",),
+    "CheckpointConfig": ("write", "delete"),  # A checkpoint that the job deletes goes from S3 too.
+}
 """The objects whose S3Uri is not only read."""
-_FREE_FORM_MAPS = (
-    "Environment",
-    "HyperParameters",
-    "StaticHyperParameters",
-    "CustomerMetadataProperties",
+_FREE_FORM_MAPS = frozenset(
+    {"Environment", "HyperParameters", "StaticHyperParameters", "CustomerMetadataProperties"}
 )
 
 
@@ -51,15 +91,16 @@ def uses_in(step: Mapping[str, Any]) -> list[Use]:
         for key, value in holder.items():
             if value is None or key in _FREE_FORM_MAPS:
                 continue
+            entries = value if isinstance(value, list) else (value,)
             if key == "S3Uri" and holder_key in _S3_URI_ACCESS:
-                found.append(Use(_S3_URI_ACCESS[holder_key], value))
+                found.extend(Use(access, value) for access in _S3_URI_ACCESS[holder_key])
             elif key in _ACCESS_BY_KEY:
-                found.append(Use(_ACCESS_BY_KEY[key], value))
-            elif isinstance(value, dict | list):
-                children = value if isinstance(value, list) else [value]
-                for child in children:
-                    if isinstance(child, dict) and not is_expression(child):
-                        walk(child, key)
+                found.extend(Use(_ACCESS_BY_KEY[key], entry) for entry in entries)
+            elif key in _NOT_DERIVED:
+                found.append(Use("other", key))
+            for entry in entries:
+                if isinstance(entry, dict) and not is_expression(entry):
+                    walk(entry, key)
 
     walk(step, "")
     return found

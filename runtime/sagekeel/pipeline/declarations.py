@@ -58,6 +58,14 @@ class Declarations:
                 return KnownText("", is_whole=False)
         return KnownText(str(value), is_whole=True)
 
+    def text_pattern(self, value: Any) -> str:
+        """A value's text, with * for each part that only a run would give."""
+        match value:
+            case {"Std:Join": {"Values": list(values)} as join}:
+                return str(join.get("On", "")).join(map(self.text_pattern, values))
+        text = self.whole_text(value)
+        return "*" if text is None else text
+
     def whole_text(self, value: Any) -> str | None:
         """All of a value's text, or None if only a run would give it."""
         text, is_whole = self.known_text(value)

@@ -1,6 +1,7 @@
 """Reading a request for the rules across its fields, and the forms that many such rules share.
 
-A rule sees only what is certain. An expression or a token counts as given, but has no value.
+A rule sees only what is certain. An expression, a token or a rehearsal's stand-in counts as
+given, but has no value.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,6 +18,7 @@ from sagekeel.pipeline.request_codes import (
 )
 from sagekeel.pipeline.shape_checks import member_name
 from sagekeel.problems import Code, Path, Problem, shown
+from sagekeel.sources.stand_ins import WORD as STAND_IN
 from sagekeel.tokens import is_unresolved
 
 type Problems = Iterator[Problem]
@@ -27,7 +29,9 @@ class Fields:
 
     __slots__ = ("_defaults", "_is_opaque", "data", "path")
 
-    def __init__(self, value: Any, path: Path, defaults: Mapping[str, Any]) -> None:
+    def __init__(
+        self, value: Any, path: Path = (), defaults: Mapping[str, Any] = frozendict()
+    ) -> None:
         is_plain = isinstance(value, dict) and not is_expression(value)
         self.data: Mapping[str, Any] = value if is_plain else {}
         self.path = path
@@ -100,7 +104,8 @@ class Fields:
             default = self._defaults.get(str(value.get("Get")))
             # An empty default is how people say "must be given".
             value = None if default == "" else default
-        return None if isinstance(value, dict | list) else value
+        is_stand_in = isinstance(value, str) and STAND_IN in value
+        return None if is_stand_in or isinstance(value, dict | list) else value
 
 
 def apply_rules(
@@ -115,7 +120,7 @@ def apply_rules(
     if not with_defaults or not declarations.defaults:
         yield from with_defaults
         return
-    certain = list(rules(Fields(data, (), {})))
+    certain = list(rules(Fields(data)))
     yield from certain
     reported = {(problem.code, problem.path) for problem in certain}
     for problem in with_defaults:

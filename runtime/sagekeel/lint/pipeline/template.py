@@ -25,7 +25,7 @@ _LOCATION = "PipelineDefinitionS3Location"
 
 def resource_problems(properties: Mapping[str, Any]) -> Iterator[Problem]:
     """`properties` have their intrinsic functions resolved. Paths are relative to them."""
-    fields = Fields(dict(properties), (), {})
+    fields = Fields(dict(properties))
     definition = fields["PipelineDefinition"]
     yield from _unknown_key_problems(fields, (*_AS_IN_THE_API, "PipelineDefinition"))
     yield from _unknown_key_problems(definition, (_BODY, _LOCATION))

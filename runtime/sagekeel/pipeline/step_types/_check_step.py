@@ -82,7 +82,7 @@ class CheckStepType(ProcessingJobStepType):
             if use.access == "write" or (use.access == "read" and is_read):
                 grants.allow(pipeline, name, use)
         if group := step.get("ModelPackageGroupName"):
-            arns = group_arns(group, grants.account)
+            arns = group_arns(group, grants)
             describe = ["DescribeModelPackage", "DescribeModelPackageGroup"]
             pipeline.allow_sagemaker(describe, arns.packages + arns.group)
             pipeline.allow_sagemaker(["ListModelPackages"], ["*"])

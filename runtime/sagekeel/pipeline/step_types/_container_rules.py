@@ -27,7 +27,7 @@ def model_data_problems(container: Fields) -> Problems:
 def model_source_problems(user: Fields, declarations: Declarations, feature: str) -> Problems:
     """`user` names a model, for a `feature` that cannot load one from a ModelDataSource."""
     for step_name in steps_behind(user.data.get("ModelName")):
-        model = Fields(declarations.steps.get(step_name), (), {})["Arguments"]
+        model = Fields(declarations.steps.get(step_name))["Arguments"]
         if any(container.has("ModelDataSource") for container in containers_of(model)):
             yield user.problem(
                 CONFLICT,

@@ -69,6 +69,11 @@ class RequestStepType(StepType):
                 arn = grants.text_or_gap(pipeline, name, "the role that it passes", use.value)
                 if arn:
                     pipeline.pass_role(arn)
+            elif use.access == "training_plan":
+                plan = grants.text_or_gap(pipeline, name, "its training plan", use.value)
+                if plan:
+                    reservations = grants.account.sagemaker("reserved-capacity", "*")
+                    pipeline.allow_sagemaker(["CreateTrainingJob"], [plan, *reservations])
         for role in self.acting_roles(name, request, grants):
             for use in grants.uses[name]:
                 grants.allow(role, name, use)

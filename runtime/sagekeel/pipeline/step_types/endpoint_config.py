@@ -1,6 +1,8 @@
 """EndpointConfig: the models and instances that an endpoint will serve."""
 
-from sagekeel.pipeline.declarations import Declarations
+from sagekeel.permissions.grants import Grants
+from sagekeel.permissions.role_policy import RolePolicy
+from sagekeel.pipeline.declarations import Declarations, steps_behind
 from sagekeel.pipeline.fields import (
     Fields,
     Problems,
@@ -11,7 +13,7 @@ from sagekeel.pipeline.fields import (
     required,
 )
 from sagekeel.pipeline.request_codes import CONFLICT, NOT_ALLOWED
-from sagekeel.pipeline.step_type import CALL_ERRORS
+from sagekeel.pipeline.step_type import CALL_ERRORS, Json
 from sagekeel.pipeline.step_types._container_rules import model_source_problems
 from sagekeel.pipeline.step_types._instance_rules import (
     local_storage_problems,
@@ -44,6 +46,13 @@ class EndpointConfig(RequestStepType):
             yield from refused(request, "CrossRegionTrafficConfig", when)
         yield from _tracing_problems(request, is_serverless)
         yield from _explainer_problems(request["ExplainerConfig"]["ClarifyExplainerConfig"])
+
+    def acting_roles(self, name: str, request: Json, grants: Grants) -> list[RolePolicy]:
+        """The endpoint captures data and sends notifications as its models' roles."""
+        roles = grants.job_roles(name)
+        for model_step in steps_behind(request.get("ProductionVariants")):
+            roles |= grants.job_roles(model_step)
+        return list(roles.values())
 
 
 def _serverless_problems(variant: Fields, declarations: Declarations) -> Problems:

@@ -1,6 +1,5 @@
 """Model: a model, which a transform job or an endpoint can then use."""
 
-from sagekeel.nested import value_at
 from sagekeel.permissions.grants import Grants
 from sagekeel.pipeline.declarations import Declarations
 from sagekeel.pipeline.fields import Fields, Problems, at_most_one, distinct, refused, required
@@ -39,8 +38,13 @@ class Model(RequestStepType):
 
     def grant(self, name: str, step: Json, grants: Grants) -> None:
         super().grant(name, step, grants)
-        if value_at(step, "Arguments", "PrimaryContainer", "ModelPackageName"):
-            grants.pipeline.allow_on_all(["CreateModel", "DescribeModelPackage"], "model-package")
+        for container in containers_of(Fields(step)["Arguments"]):
+            if container.has("ModelPackageName"):
+                arns = grants.account.sagemaker("model-package", "*")
+                package = grants.declarations.text_pattern(container.data["ModelPackageName"])
+                if package.startswith("arn:"):  # It may be in another account.
+                    arns.append(package)
+                grants.pipeline.allow_sagemaker(["CreateModel", "DescribeModelPackage"], arns)
 
 
 def _image_problems(request: Fields, container: Fields) -> Problems:

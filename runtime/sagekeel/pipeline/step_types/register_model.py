@@ -19,7 +19,7 @@ from sagekeel.pipeline.fields import (
 from sagekeel.pipeline.step_type import CALL_ERRORS, Json
 from sagekeel.pipeline.step_types._container_rules import model_data_problems
 from sagekeel.pipeline.step_types._image_rules import ecr_image_problems
-from sagekeel.pipeline.step_types._model_groups import group_arns
+from sagekeel.pipeline.step_types._model_groups import group_arns, group_name
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.resources import MODEL_PACKAGE
 from sagekeel.retry.classify import classify
@@ -57,7 +57,7 @@ class RegisterModel(RequestStepType):
     def grant(self, name: str, step: Json, grants: Grants) -> None:
         super().grant(name, step, grants)
         group = value_at(step, "Arguments", "ModelPackageGroupName")
-        grants.pipeline.allow_sagemaker(_GROUP_OPERATIONS, group_arns(group, grants.account).group)
+        grants.pipeline.allow_sagemaker(_GROUP_OPERATIONS, group_arns(group, grants).group)
 
     def acting_roles(self, name: str, request: Json, grants: Grants) -> list[RolePolicy]:
         """SageMaker checks a package's image and data as whoever registers it."""
@@ -65,14 +65,15 @@ class RegisterModel(RequestStepType):
 
     def resource_arns(self, request: Json, grants: Grants) -> list[str]:
         if "ModelPackageGroupName" in request:
-            return group_arns(request["ModelPackageGroupName"], grants.account).packages
+            return group_arns(request["ModelPackageGroupName"], grants).packages
         return super().resource_arns(request, grants)
 
     def create(self, client: Any, request: dict[str, Any], fresh_name: str) -> str:
         group = request.get("ModelPackageGroupName")
         if not group:
             return super().create(client, request, fresh_name)
-        _ensure_group(client, group)
+        request = {**request, "ModelPackageGroupName": group_name(group)}
+        _ensure_group(client, group_name(group))
         return str(self.resource.call(client, "create", **request)[self.resource.arn_key])
 
 
