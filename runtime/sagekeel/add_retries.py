@@ -9,7 +9,7 @@ from sagekeel.durations import format_duration
 from sagekeel.explain import explain_pipeline
 from sagekeel.nested import value_at
 from sagekeel.pipeline.definition import walk_steps, with_default_policies
-from sagekeel.pipeline.step_types import type_of
+from sagekeel.pipeline.step_types import STEP_TYPES, type_of
 from sagekeel.problems import Path
 from sagekeel.retry.policy import ExceptionType, RetryPolicy
 from sagekeel.sources.json_positions import Positions
@@ -54,6 +54,8 @@ def steps_without_policies(definition: Mapping[str, Any]) -> Iterator[str]:
                 f"{step['Name']} cannot take a policy: SageMaker takes none on a step of type "
                 f"{kind.name}. Retry in its own code, with sagekeel.retry.retrying."
             )
+        elif kind.name not in STEP_TYPES:
+            yield f"{step['Name']} was given no policy: sagekeel knows no type {kind.name}."
         elif kind.retries == "disputed":
             yield (
                 f"{step['Name']} was given no policy: AWS's sources do not agree that a step of "

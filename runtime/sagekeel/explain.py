@@ -1,6 +1,7 @@
 """What retry policies and request limits come to, worked out without running anything."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from sagekeel.durations import format_duration
@@ -20,6 +21,8 @@ lazy from sagekeel.inference.endpoint import Endpoint
 
 _DEFAULT_MAX_RUNTIME = 86_400
 _CAN_COME_LATE = (ExceptionType.JOB_INTERNAL_ERROR, ExceptionType.CAPACITY_ERROR)
+
+_cached_schedule = lru_cache(maxsize=256)(schedule)  # Most steps carry the same policies.
 
 
 def explain_pipeline(definition: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -78,7 +81,7 @@ def _with_defaults(value: Any, defaults: Mapping[str, Any]) -> Any:
 
 
 def _explain_error(step: DeclaredStep, error: ExceptionType, plan: JobPlan) -> dict[str, Any]:
-    retries = schedule(step.policies, error)
+    retries = _cached_schedule(step.policies, error)
     explained = {
         "exception_type": error.value,
         "policy": _policy_source(step, error),
