@@ -1,0 +1,1 @@
+"""Judges what a role may do, by the policies that local AWS's stacks made."""
