@@ -3,8 +3,10 @@
 import json
 import logging
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 from threading import Lock
 from typing import Any, Protocol, Self
 from unittest.mock import patch
@@ -19,6 +21,7 @@ from sagekeel_harness.aws import bootstrap
 from sagekeel_harness.aws.cloudformation.api import CloudFormationApi
 from sagekeel_harness.aws.cloudformation.assembly import deploy_stack
 from sagekeel_harness.aws.cloudformation.cloud import Cloud
+from sagekeel_harness.aws.cloudformation.resource import Made
 from sagekeel_harness.aws.gateway import Gateway
 from sagekeel_harness.aws.isolation import ACCOUNT_ID, isolated, local_environment
 from sagekeel_harness.aws.storage import definition_in_s3
@@ -37,14 +40,16 @@ class App(Protocol):
 
 
 class LocalAccount:
-    """While it is open, every boto3 client of this process and of its children talks to moto, and never to AWS.
+    """While it is open, every boto3 client of this process and its children talks to moto.
 
-    It starts empty each time. `region` defaults to the environment's, or else us-east-1.
+    None reaches AWS. It starts empty each time. `region` defaults to the environment's, or else
+    to us-east-1.
     """
 
     account_id = ACCOUNT_ID
 
     def __init__(self, region: str | None = None) -> None:
+        self._cloud: Cloud
         self.region = (
             region
             or os.environ.get("AWS_REGION")
@@ -53,6 +58,8 @@ class LocalAccount:
         )
         self.notes: list[str] = []
         """What deploys passed over or made up. Each is also logged as a warning."""
+        self.assemblies: list[Path] = []
+        """The cdk.out folders that were deployed."""
         self._open = ExitStack()
         self._port = 0
         self._clients: dict[tuple[str, str], Any] = {}
@@ -65,7 +72,7 @@ class LocalAccount:
         with ExitStack() as stack:
             stack.callback(_OPEN.release)
             self.notes = []
-            self._cloud = Cloud(self.client, self._note)
+            self._cloud = self._make_cloud()
             self._cloudformation = CloudFormationApi(self._cloud)
             gateway = Gateway(self._intercept)
             self._port = stack.enter_context(gateway.listening())
@@ -90,37 +97,46 @@ class LocalAccount:
         endpoint = f"http://127.0.0.1:{self._running_port()}"
         with _MAKING_CLIENT:
             client = _session().client(service, region, endpoint_url=endpoint, config=config)
-        return client if config else self._clients.setdefault((service, region), client)
+        if config:
+            return client
+        return self._clients.setdefault((service, region), client)
 
     def serve(self) -> dict[str, str]:
-        """The whole environment for a child process, which reaches this account over loopback while it is open."""
+        """The whole environment for a child process, which then reaches this account."""
         port = self._running_port()
         server = self._cloud.clusters.server
-        return local_environment(
-            os.environ, port, self.region, server.kubeconfig if server else None
-        )
+        kubeconfig = server.kubeconfig if server else None
+        return local_environment(os.environ, port, self.region, kubeconfig)
 
     def deploy(self, app: App | str | os.PathLike[str]) -> dict[str, dict[str, str]]:
-        """Creates or updates every stack of a CDK app or a cdk.out folder, and gives the outputs of each by its name.
+        """Creates or updates every stack of a CDK app or a cdk.out folder.
 
-        If the stacks all name one region, that becomes the account's. Raises SagekeelError if a stack fails.
+        Gives each stack's outputs by its name, or by ACCOUNT/NAME where accounts share a name.
+        If the stacks all name one region, that becomes the account's.
+        Raises SagekeelError if a stack fails.
         """
         self._running_port()
-        stacks = assembly.stacks(
-            app if isinstance(app, str | os.PathLike) else app.synth().directory
-        )
-        if (
-            len(regions := {stack.region or self.region for stack in stacks}) == 1
-            and self.region not in regions
-        ):
+        folder = Path(app if isinstance(app, str | os.PathLike) else app.synth().directory)
+        stacks = assembly.stacks(folder)
+        self.assemblies.append(folder.absolute())
+        regions = {stack.region or self.region for stack in stacks}
+        if len(regions) == 1 and self.region not in regions:
             self.region = regions.pop()
             os.environ.update(self.serve())
             boto3.DEFAULT_SESSION = None
+        outputs = {}
         with self._cloud.lock:
-            return {
-                stack.name: deploy_stack(self._cloud, stack, stack.region or self.region)
-                for stack in stacks
-            }
+            for stack in stacks:
+                accounts = {other.account for other in stacks if other.name == stack.name}
+                key = stack.name
+                if len(accounts) > 1:
+                    key = f"{stack.account or ACCOUNT_ID}/{stack.name}"
+                outputs[key] = deploy_stack(self._cloud, stack, stack.region or self.region)
+        return outputs
+
+    def resources(self, *types: str) -> list[Made]:
+        """What the deployed stacks hold of these CloudFormation types."""
+        return self._cloud.resources(*types)
 
     @property
     def manifests(self) -> list[dict[str, Any]]:
@@ -139,7 +155,12 @@ class LocalAccount:
             raise SagekeelError("Local AWS is not running. Use it in a `with` block.")
         return self._port
 
-    def _intercept(self, service: str, request: Request) -> Response | None:
+    def _make_cloud(self) -> Cloud:
+        return Cloud(self.client, self._note)
+
+    def _intercept(
+        self, service: str, request: Request, ask_moto: Callable[[], Response]
+    ) -> Response | None:
         if request.path == MANIFESTS_PATH:
             return Response(json.dumps(self.manifests), mimetype="application/json")
         if service == "cloudformation":
@@ -154,5 +175,5 @@ class LocalAccount:
 
 @cache
 def _session() -> Any:
-    """One session for every account of this process, because a session takes long to read its service models."""
+    """One for the whole process, since a session takes long to read its service models."""
     return boto3.Session()

@@ -1,4 +1,4 @@
-"""The one door to local AWS: a WSGI application over moto's services, reached in process or on a loopback port."""
+"""Local AWS's one entrance: a WSGI application over moto, in process or on a loopback port."""
 
 import io
 import json
@@ -25,12 +25,17 @@ from werkzeug.serving import ThreadedWSGIServer
 
 from sagekeel.errors import SagekeelError
 
-Hook = Callable[[str, Request], Response | None]
-"""Sees each request before moto does, with the name of its service, and may answer it."""
+type Hook = Callable[[str, Request, Callable[[], Response]], Response | None]
+"""Sees each request before moto does, and may answer it.
+
+It is given the service's name, the request, and a function that gets moto's own answer.
+"""
+
+_DRAIN_SECONDS = 10
 
 
 class Gateway(DomainDispatcherApplication):
-    """Routes a request by the service and region that it was signed for, wherever it was addressed."""
+    """Routes a request by the service and region that it was signed for, not by its address."""
 
     def __init__(self, hook: Hook) -> None:
         super().__init__(create_backend_app)
@@ -53,24 +58,27 @@ class Gateway(DomainDispatcherApplication):
                 self._changed.notify_all()
 
     def drain(self) -> None:
-        """Lets requests on the port end, and takes no more: they may run a test's code, which must stay isolated."""
+        """Lets the requests on the port end, and takes no more.
+
+        They may run a test's own code, which must stay cut off from real AWS until it ends.
+        """
         with self._changed:
             self._draining = True
-            self._changed.wait_for(lambda: not self._serving, timeout=10)
+            self._changed.wait_for(lambda: not self._serving, timeout=_DRAIN_SECONDS)
 
     def send(self, request: AWSPreparedRequest) -> AWSResponse:
         """Answers botocore in process, with no socket."""
         body: Any = request.body
-        url = (
-            f"http://127.0.0.1:{self._port}{path_style(request.url)}?{urlsplit(request.url).query}"
-        )
+        if hasattr(body, "read"):
+            body = body.read()
+        query = urlsplit(request.url).query
+        url = f"http://127.0.0.1:{self._port}{path_style(request.url)}?{query}"
         headers = {name: value for name, value in request.headers.items() if name.lower() != "host"}
-        environ = MotoRequest.from_primitives(
-            request.method, url, headers, body.read() if hasattr(body, "read") else body
-        ).environ
+        environ = MotoRequest.from_primitives(request.method, url, headers, body).environ
         response = self._answer(environ)
+        response_headers: Any = dict(response.headers)
         raw = MockRawResponse(response.get_data())
-        return AWSResponse(request.url, response.status_code, dict(response.headers), raw)  # type: ignore[arg-type]
+        return AWSResponse(request.url, response.status_code, response_headers, raw)
 
     @contextmanager
     def listening(self) -> Iterator[int]:
@@ -95,9 +103,8 @@ class Gateway(DomainDispatcherApplication):
                 yield self._port
             finally:
                 stopping.set()
-                with socket.create_connection(
-                    address
-                ):  # Wakes the thread at once, where serve_forever would poll.
+                # A connection wakes the thread at once, where serve_forever would poll.
+                with socket.create_connection(address):
                     thread.join()
 
     def get_backend_for_host(self, host: str | None) -> str | None:
@@ -105,27 +112,24 @@ class Gateway(DomainDispatcherApplication):
 
     def _answer(self, environ: dict[str, Any]) -> Response:
         request = Request(environ)
-        environ["wsgi.input"] = io.BytesIO(
-            request.get_data()
-        )  # The hook and moto both read the body.
+        # The hook and moto both read the body.
+        environ["wsgi.input"] = io.BytesIO(request.get_data())
         environ["CONTENT_LENGTH"] = str(len(request.get_data()))
         host = self.infer_service_region_host(environ, request.path)
         service = self.get_backend_for_host(host or "s3")
         if service is None:
             name = (host or "").split(".")[0]
-            return _refusal(
-                request, "NotSimulated", f"Local AWS does not simulate the service {name}."
-            )
+            message = f"Local AWS does not simulate the service {name}."
+            return _refusal(request, "NotSimulated", message)
+
+        def ask_moto() -> Response:
+            return Response.from_app(self.get_application(environ), environ, buffered=True)
+
         try:
-            return self._hook(service, request) or Response.from_app(
-                self.get_application(environ), environ, True
-            )
+            return self._hook(service, request, ask_moto) or ask_moto()
         except NotImplementedError as error:
-            return _refusal(
-                request,
-                "NotSimulated",
-                f"Local AWS does not simulate this call to {service}. {error}",
-            )
+            message = f"Local AWS does not simulate this call to {service}. {error}"
+            return _refusal(request, "NotSimulated", message)
         except SagekeelError as error:
             return _refusal(request, "ValidationException", str(error))
 
@@ -137,19 +141,19 @@ class _QuietHandler(MotoRequestHandler):
 
 @cache
 def _backend(host: str) -> str | None:
-    """moto's own look-up, which lists its folder on disk and would otherwise do so for every request."""
-    return (
-        host
-        if host in {"moto_api", *list_of_moto_modules()}
-        else get_service_from_url(f"http://{host}")
-    )
+    """moto's own look-up, cached because it lists a folder on disk."""
+    if host in {"moto_api", *list_of_moto_modules()}:
+        return host
+    return get_service_from_url(f"http://{host}")
 
 
 def path_style(url: str) -> str:
-    """The URL's path, with the bucket put back into it where an S3 client has moved that to the host name."""
+    """The URL's path, with the bucket put back if an S3 client moved it to the host name."""
     parts = urlsplit(url)
     bucket, found, _ = (parts.hostname or "").replace(".s3-", ".s3.").rpartition(".s3.")
-    return f"/{bucket}{parts.path}" if found else parts.path or "/"
+    if found:
+        return f"/{bucket}{parts.path}"
+    return parts.path or "/"
 
 
 def _refusal(request: Request, code: str, message: str) -> Response:

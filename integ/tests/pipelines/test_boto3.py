@@ -48,7 +48,7 @@ def test_a_failed_execution_is_described_as_aws_describes_one(start, sagemaker, 
         1,
         3,
     )
-    assert train["FailureReason"].startswith("CapacityError:")
+    assert train["FailureReason"].startswith("ClientError: CapacityError:")
     assert (train["EndTime"] - train["StartTime"]).total_seconds() == pytest.approx(180, abs=0.01)
     failed = sagemaker.list_training_jobs(StatusEquals="Failed")["TrainingJobSummaries"]
     assert (len(failed), failed[0]["TrainingJobArn"]) == (

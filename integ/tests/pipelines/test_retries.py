@@ -149,7 +149,7 @@ def test_waits_that_never_add_up_end_with_a_message(run, make):
         make.training("Train", RetryPolicy(CAPACITY, 0, expire_after_min=5)), faults=LASTING
     ).steps["Train"]
     assert step.status == "Failed"
-    assert "never to ExpireAfterMin (5)" in step.notes[0]
+    assert "never to ExpireAfterMin (5)" in step.notes[-1]
 
 
 @pytest.mark.parametrize("rate", [2, 10])
@@ -207,7 +207,8 @@ def test_explain_the_executor_and_retrying_agree(local_aws, make, caplog, polici
     assert [attempt.started for attempt in step.attempts[:100]] == near(times)
     assert calls[:100] == near(times)
     if explained["attempts"] is None:
-        assert (len(calls), step.notes) == (10_000, [f"Not retried: {explained['ends_because']}."])
+        assert len(calls) == 10_000
+        assert step.notes[-1] == f"Not retried: {explained['ends_because']}."
     else:
         assert step.attempt_count == explained["attempts"]
         assert len(calls) == min(explained["attempts"], 10_000)

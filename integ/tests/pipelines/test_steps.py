@@ -113,7 +113,7 @@ def test_work_that_raises_is_an_algorithm_error(run, make, local_aws):
     step = run(make.training("Train", RetryPolicy(list(ExceptionType)))).steps["Train"]
     assert (step.attempt_count, step.failure_reason) == (
         1,
-        "AlgorithmError: ZeroDivisionError: division by zero",
+        "ClientError: AlgorithmError: ZeroDivisionError: division by zero",
     )
 
 
@@ -122,7 +122,7 @@ def test_a_job_that_outlasts_its_max_runtime_is_stopped(run, make, local_aws):
     execution = run(make.training())
     assert (execution.duration, execution.steps["Train"].failure_reason) == (
         86_400,
-        "The job was stopped. MaxRuntimeExceeded",
+        "The job was stopped: it ran for its MaxRuntimeInSeconds (MaxRuntimeExceeded).",
     )
 
 

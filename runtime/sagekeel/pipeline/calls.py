@@ -1,9 +1,14 @@
-"""The SageMaker calls that the executor makes for a step."""
+"""The SageMaker calls that the executor makes for a step, and how their failures read."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from botocore.exceptions import BotoCoreError, ClientError
+
 from sagekeel.pipeline.definition import DeclaredStep
+from sagekeel.pipeline.runs import Failure
 from sagekeel.resources import Resource
+from sagekeel.retry.classify import classify, classify_reason
 
 EXECUTION_TAG = "sagemaker:pipeline-execution-arn"
 STEP_TAG = "sagemaker:pipeline-step-name"
@@ -35,3 +40,33 @@ def describe(client: Any, resource: Resource, name: str) -> dict[str, Any]:
     description = resource.call(client, "describe", **{resource.name_key: name})
     del description["ResponseMetadata"]
     return description
+
+
+def job_failure(resource: Resource, description: Mapping[str, Any]) -> Failure | None:
+    """How a step reports its job, if that did not complete."""
+    reason = resource.failure_in(description)
+    if reason is None:
+        return None
+    if description[resource.status_key] == "Stopped":
+        return Failure(reason)
+    # Pipelines puts this prefix before every job's reason, even one that has it already.
+    reported = f"ClientError: {reason}"
+    if exception_type := classify_reason(reason):
+        return Failure(reported, exception_type)
+    if reason.startswith("AlgorithmError:"):
+        return Failure(reported, "ALGORITHM_ERROR")
+    if reason.startswith("ClientError:"):
+        return Failure(reported, "CLIENT_ERROR")
+    return Failure(reported)
+
+
+def call_failure(step: DeclaredStep, error: BotoCoreError | ClientError) -> Failure:
+    """How a step reports a call that was refused."""
+    reason = f"ClientError: {error}"
+    if isinstance(error, ClientError) and step.type.resource:
+        details = error.response.get("Error", {})
+        reason = (
+            f"ClientError: Failed to invoke sagemaker:{error.operation_name}. "
+            f"Error Details: {details.get('Message')} ({details.get('Code')})"
+        )
+    return Failure(reason, classify(error) or "CLIENT_ERROR")

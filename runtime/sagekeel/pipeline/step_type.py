@@ -89,6 +89,8 @@ class StepType:
     """What its Arguments create; None where they are not a SageMaker request."""
     does_work = True
     """False for a type that only steers the execution."""
+    runs_locally = False
+    """Its job is the user's own container, which a rehearsal can run."""
     always_fails = False
     """No step after it can run, and an execution that reached it cannot be retried."""
     has_output_parameters = False

@@ -21,7 +21,7 @@ INF = math.inf
 )
 def test_each_form_of_fault_is_read(text, fields):
     fault = Fault.parse(text)
-    assert (fault.step, fault.kind, fault.attempts, fault.window, fault.takes) == fields
+    assert (fault.target, fault.kind, fault.count, fault.window, fault.takes) == fields
 
 
 @pytest.mark.parametrize(

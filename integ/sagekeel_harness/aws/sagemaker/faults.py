@@ -1,106 +1,137 @@
-"""Faults: how they are written, and which attempt each one strikes."""
+"""Faults: how they are written, and what each kind does."""
 
 import math
 import re
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Self
 
 from sagekeel.durations import parse_duration
-from sagekeel.pipeline.step_types import StepType
+from sagekeel.pipeline.step_type import StepType
 from sagekeel.problems import did_you_mean, shown
 from sagekeel.retry.policy import ExceptionType
-from sagekeel.retry.schedule import Outage
 from sagekeel_harness.aws.sagemaker.protocol import Refusal
 
-ALGORITHM_ERROR = "ALGORITHM_ERROR"
 ANY_STEP = "*"
+ALGORITHM_ERROR = "ALGORITHM_ERROR"
+CAPACITY_ERROR = "CAPACITY_ERROR"
+JOB_INTERNAL_ERROR = "JOB_INTERNAL_ERROR"
+SPOT_INTERRUPTION = "SPOT_INTERRUPTION"
 
-_TYPES = (*ExceptionType.__members__, ALGORITHM_ERROR)
-_FORMS = "Write STEP:TYPE, STEP:TYPE:3 or STEP:TYPE:45m, and add @3h if each attempt takes that long to fail."
 _REFUSALS = {
-    "THROTTLING": ("ThrottlingException", "Rate exceeded", 400),
     "SERVICE_FAULT": ("InternalFailure", "The request failed because of an internal error.", 500),
+    "THROTTLING": ("ThrottlingException", "Rate exceeded", 400),
     "RESOURCE_LIMIT": (
         "ResourceLimitExceeded",
         "The account-level service limit for this job is used up.",
         400,
     ),
 }
-_JOB_FAILURES = {
-    "CAPACITY_ERROR": "CapacityError: Unable to provision requested ML compute capacity.",
-    "JOB_INTERNAL_ERROR": "InternalServerError: We encountered an internal error. Please try again.",
+_FAILURE_REASONS = {
+    JOB_INTERNAL_ERROR: "InternalServerError: We encountered an internal error. Please try again.",
+    CAPACITY_ERROR: "CapacityError: Unable to provision requested ML compute capacity.",
     ALGORITHM_ERROR: "AlgorithmError: The job's own code exited with an error.",
 }
+_KINDS = (*_REFUSALS, *_FAILURE_REASONS, SPOT_INTERRUPTION)
+_WHILE_RUNNING = (JOB_INTERNAL_ERROR, ALGORITHM_ERROR, SPOT_INTERRUPTION)
+_FORMS = (
+    "Write STEP:TYPE, STEP:TYPE:3 or STEP:TYPE:45m. Add @3h if each attempt takes that long to "
+    "fail, or @/pattern/ to strike when a line of the code's output matches."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Fault:
     text: str
-    step: str
+    target: str
+    """A step's name, the start of a job's name, "*", or a pattern of instance types."""
     kind: str
-    attempts: float = math.inf
+    count: float = math.inf
+    """How often it strikes."""
     window: float = math.inf
+    """For how many seconds it strikes."""
     takes: float = 0.0
+    """The seconds from an attempt's start to the strike."""
+    pattern: re.Pattern[str] | None = None
+    """It strikes only when a line of the code's output matches this."""
 
     @classmethod
-    def parse(cls, text: str) -> "Fault":
+    def parse(cls, text: str) -> Self:
         """Raises ValueError."""
         if not isinstance(text, str):
             raise ValueError(
                 f"{shown(text)} is not a fault. Give each as text, in an argument of its own."
             )
-        body, has_duration, duration = text.partition("@")
+        body, has_moment, moment = text.partition("@")
         parts = [part.strip() for part in body.split(":")]
         if len(parts) not in (2, 3) or not all(parts):
             raise ValueError(f"{shown(text)} is not a fault. {_FORMS}")
-        kind = re.sub(r"^(STEP|SAGEMAKER)\.", "", parts[1].upper())
-        if kind not in _TYPES:
-            hint = did_you_mean(kind, _TYPES) or f" The types are {', '.join(_TYPES)}."
+        target, written_kind, *extent = parts
+        kind = re.sub(r"^(STEP|SAGEMAKER)\.", "", written_kind.upper())
+        if kind not in _KINDS:
+            hint = did_you_mean(kind, _KINDS) or f" The types are {', '.join(_KINDS)}."
             raise ValueError(f"The fault {shown(text)} has no type that sagekeel knows.{hint}")
-        attempts = window = math.inf
+        count = window = math.inf
+        takes = 0.0
+        pattern = None
         try:
-            if parts[2:] and re.fullmatch("[0-9]{1,15}", parts[2]):
-                attempts = int(parts[2])
-            elif parts[2:]:
-                window = parse_duration(parts[2])
-            takes = parse_duration(duration.strip()) if has_duration else 0.0
+            if extent and re.fullmatch("[0-9]{1,15}", extent[0]):
+                count = int(extent[0])
+            elif extent:
+                window = parse_duration(extent[0])
+            if moment.strip().startswith("/"):
+                pattern = _parse_pattern(moment.strip(), kind)
+            elif has_moment:
+                takes = parse_duration(moment.strip())
         except ValueError as error:
             raise ValueError(f"In the fault {shown(text)}, {error} {_FORMS}") from None
-        return cls(text, parts[0], kind, attempts, window, takes)
+        return cls(text, target, kind, count, window, takes, pattern)
 
     @property
-    def job_failure(self) -> str | None:
-        """The FailureReason, if this fails a job that was created."""
-        return _JOB_FAILURES.get(self.kind)
+    def targets_instances(self) -> bool:
+        return self.target.lower().startswith("ml.")
+
+    @property
+    def strikes_while_running(self) -> bool:
+        return self.kind in _WHILE_RUNNING
+
+    @property
+    def failure_reason(self) -> str:
+        """The FailureReason of a job that it fails."""
+        return _FAILURE_REASONS[self.kind]
 
     @property
     def refusal(self) -> Refusal | None:
-        """The API's error, if this fails the call."""
-        return Refusal(*_REFUSALS[self.kind]) if self.kind in _REFUSALS else None
+        """The API's error, if it fails the call itself."""
+        if self.kind in _REFUSALS:
+            return Refusal(*_REFUSALS[self.kind])
+        return None
 
-    def can_strike(self, kind: StepType) -> bool:
-        if kind.resource and kind.resource.is_job:
+    def is_aimed_at(self, name: str, instance_types: Iterable[str]) -> bool:
+        if self.targets_instances:
+            return any(fnmatchcase(each, self.target.lower()) for each in instance_types)
+        return self.target in (name, ANY_STEP)
+
+    def can_strike(self, step_type: StepType) -> bool:
+        if step_type.resource and step_type.resource.is_job:
             return True
+        if self.kind == SPOT_INTERRUPTION or self.pattern:
+            return False
         if self.kind == ALGORITHM_ERROR:
-            return kind.name in ("Lambda", "Callback")
-        return ExceptionType[self.kind] in kind.exception_types
+            return step_type.has_output_parameters
+        return ExceptionType[self.kind] in step_type.exception_types
 
 
-@dataclass
-class Exposure:
-    """What one step has met so far. Its faults strike in the order given: each takes the attempts that reach it."""
-
-    since: float
-    struck: Counter[Fault] = field(default_factory=Counter)
-
-    def ahead(self, faults: list[Fault], now: float) -> Fault | None:
-        """The fault that an attempt that starts now would meet."""
-        return next(
-            (f for f in faults if self.struck[f] < f.attempts and now - self.since < f.window), None
+def _parse_pattern(moment: str, kind: str) -> re.Pattern[str]:
+    if len(moment) < 3 or not moment.endswith("/"):
+        raise ValueError("the pattern must stand between two slashes.")
+    if kind not in _WHILE_RUNNING:
+        raise ValueError(
+            f"{kind} strikes before any code runs, so it takes no pattern. "
+            f"These do: {', '.join(_WHILE_RUNNING)}."
         )
-
-    def outage(self, fault: Fault, now: float, horizon: float) -> Outage:
-        """It is known only as far as `horizon`, where a test may change the faults."""
-        seconds = min(self.since + fault.window - now, math.nextafter(horizon - now, math.inf))
-        error = ExceptionType.__members__.get(fault.kind)
-        return Outage(error, fault.takes, fault.attempts - self.struck[fault], seconds)
+    try:
+        return re.compile(moment[1:-1])
+    except (re.PatternError, OverflowError) as error:
+        raise ValueError(f"the pattern is not a regular expression: {error}.") from None

@@ -1,6 +1,7 @@
 """What the handlers of SageMaker's calls share: the call, its refusal, and paged lists."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,19 +9,8 @@ from moto.utilities.utils import get_partition
 
 from sagekeel_harness.aws.isolation import ACCOUNT_ID
 
-Reply = dict[str, Any] | None
+type Reply = dict[str, Any] | None
 """A response's body, with times in seconds since 1970. None hands the call on to moto."""
-
-
-@dataclass(frozen=True)
-class Call:
-    region: str
-    body: dict[str, Any]
-
-    def __getitem__(self, key: str) -> Any:
-        if key not in self.body:
-            raise Refusal("ValidationException", f"{key} is required.")
-        return self.body[key]
 
 
 class Refusal(Exception):
@@ -28,7 +18,39 @@ class Refusal(Exception):
 
     def __init__(self, code: str, message: str, status: int = 400) -> None:
         super().__init__(message)
-        self.code, self.status = code, status
+        self.code = code
+        self.status = status
+
+
+@dataclass(frozen=True)
+class ApiCall:
+    region: str
+    body: dict[str, Any]
+    is_from_job: bool = False
+    """A step's own code or work made it, or may have."""
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self.body:
+            raise Refusal("ValidationException", f"{key} is required.")
+        return self.body[key]
+
+    def is_between(self, date: float, after_key: str, before_key: str) -> bool:
+        """Whether `date` passes a List call's two filters of these names."""
+        return bool(self.body.get(after_key, 0) < date < self.body.get(before_key, math.inf))
+
+
+type HasEnded = Callable[[], bool]
+
+
+@dataclass(frozen=True)
+class Operation:
+    answer: Callable[[ApiCall], Reply]
+    watches: Callable[[ApiCall], HasEnded] | None = None
+    """For a call that looks at something: the clock first jumps until that has ended."""
+    starts_steps: bool = False
+    """What the call makes due at once happens before it returns."""
+    amends: Callable[[ApiCall], dict[str, Any]] | None = None
+    """For a call that is handed on to moto: the keys that its reply lacks."""
 
 
 def arn_of(region: str, resource: str) -> str:
@@ -36,7 +58,7 @@ def arn_of(region: str, resource: str) -> str:
 
 
 def page(
-    call: Call, key: str, rows: Iterable[Mapping[str, Any]], default_order: str = "Descending"
+    call: ApiCall, key: str, rows: Iterable[Mapping[str, Any]], default_order: str = "Descending"
 ) -> dict[str, Any]:
     """One page of a List call, from `rows` in ascending order."""
     listed = list(rows)
@@ -45,9 +67,9 @@ def page(
     token = str(call.body.get("NextToken", 0))
     if not token.isdecimal():
         raise Refusal("ValidationException", "NextToken is not one that this call gave.")
-    end = int(token) + call.body.get("MaxResults", len(listed))
-    return {key: listed[int(token) : end]} | ({"NextToken": str(end)} if end < len(listed) else {})
-
-
-def created_within(call: Call, created: float, after_key: str, before_key: str) -> bool:
-    return bool(call.body.get(after_key, 0) < created < call.body.get(before_key, float("inf")))
+    start = int(token)
+    end = start + call.body.get("MaxResults", len(listed))
+    reply: dict[str, Any] = {key: listed[start:end]}
+    if end < len(listed):
+        reply["NextToken"] = str(end)
+    return reply

@@ -1,122 +1,143 @@
-"""What a test or a rehearsal has said will happen: faults, and each step's work, duration and outputs."""
+"""What a test or a rehearsal has said will happen: faults, and what each step does."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from sagekeel.pipeline.definition import Step
-from sagekeel.pipeline.step_types import StepType
+from sagekeel.pipeline.step_type import StepType
 from sagekeel.problems import did_you_mean, shown
-from sagekeel_harness.aws.sagemaker.faults import ANY_STEP, Exposure, Fault
+from sagekeel_harness.aws.sagemaker.faults import ANY_STEP
+from sagekeel_harness.aws.sagemaker.strikes import Strikes
 
-Work = Callable[[dict[str, Any]], Mapping[str, Any] | None]
+type Work = Callable[[dict[str, Any]], Mapping[str, Any] | None]
+type Runtime = Literal["process", "container"]
+
+_MOST_NAMES_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Performance:
+    """What a step's script came to."""
+
+    outputs: dict[str, Any]
+    failure_reason: str | None = None
 
 
 @dataclass(frozen=True)
 class Script:
+    """The options of `LocalAws.step`."""
+
     duration: float | None = None
     outputs: Mapping[str, Any] | None = None
     work: Work | None = None
     assume: bool | None = None
+    run: Runtime | None = None
+    image: str | None = None
 
-    def perform(self, request: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
-        """The outputs, and the reason if the work failed."""
+    @property
+    def gives_outputs(self) -> bool:
+        return self.work is not None or self.outputs is not None
+
+    def perform(self, request: dict[str, Any]) -> Performance:
+        outputs = dict(self.outputs or {})
         try:
-            return {
-                **(self.outputs or {}),
-                **((self.work(request) if self.work else None) or {}),
-            }, None
-        except Exception as error:  # noqa: BLE001 - the work stands for a container, whose crash fails its job
-            return {}, f"AlgorithmError: {type(error).__name__}: {error}"
-
-
-@dataclass(frozen=True)
-class Subject:
-    """What faults and scripts are looked up for: one step of one execution, or the jobs of one name."""
-
-    name: str
-    type: StepType
-    scope: Hashable = None
-    step: Step | None = field(default=None, compare=False)
+            if self.work:
+                outputs.update(self.work(request) or {})
+        except Exception as error:  # noqa: BLE001 - as a container's crash fails its job
+            return Performance({}, f"AlgorithmError: {type(error).__name__}: {error}")
+        return Performance(outputs)
 
 
 class Scenario:
     def __init__(self) -> None:
-        self.faults: list[Fault] = []
+        self.strikes = Strikes()
         self.scripts: dict[str, Script] = {}
-        self._exposures: dict[Subject, Exposure] = {}
-        self._known: dict[str, list[StepType]] = {}
+        self._types_by_name: dict[str, list[StepType]] = {}
 
     def script_for(self, name: str) -> Script:
-        return self.scripts.get(name) or self.scripts.get(ANY_STEP) or Script()
+        shared = self.scripts.get(ANY_STEP, Script())
+        own = self.scripts.get(name)
+        if own is None:
+            return shared
+        if own.gives_outputs and own.run is None:
+            return own  # They take the place of its code.
+        return replace(own, run=own.run or shared.run, image=own.image or shared.image)
 
     def name_for_job(self, job_name: str) -> str:
-        """A job outside any pipeline answers to its name, or to the start of it up to a hyphen."""
-        names = [name for name in self._named() if f"{job_name}-".startswith(f"{name}-")]
+        """A job outside any pipeline answers to its name, or to its start up to a hyphen."""
+        names = [name for name in self._names_used() if f"{job_name}-".startswith(f"{name}-")]
         return max(names, key=len, default=ANY_STEP)
 
-    def exposure(self, subject: Subject, now: float) -> Exposure:
-        return self._exposures.get(subject) or self._exposures.setdefault(subject, Exposure(now))
-
-    def ahead(self, subject: Subject, now: float) -> Fault | None:
-        aimed = [
-            f
-            for f in self.faults
-            if f.step in (subject.name, ANY_STEP) and f.can_strike(subject.type)
-        ]
-        return self.exposure(subject, now).ahead(aimed, now)
-
-    def strike(self, subject: Subject, now: float, attempts: int = 1) -> Fault | None:
-        """The fault that strikes an attempt that starts now, which counts against it."""
-        if fault := self.ahead(subject, now):
-            self.exposure(subject, now).struck[fault] += attempts
-        return fault
-
-    def idle_faults(self) -> list[Fault]:
-        struck = {fault for exposure in self._exposures.values() for fault in exposure.struck}
-        return [fault for fault in self.faults if fault not in struck]
-
-    def meet(self, name: str, kind: StepType) -> None:
+    def register(self, name: str, step_type: StepType) -> None:
         """Take note of a step or job that exists."""
-        if kind not in self._known.setdefault(name, []):
-            self._known[name].append(kind)
+        types = self._types_by_name.setdefault(name, [])
+        if step_type not in types:
+            types.append(step_type)
 
     def mistakes(self) -> list[str]:
-        """What was aimed at nothing that exists. Left unsaid, it would let a test pass that rehearsed nothing."""
-        if not self._known:
+        """What was asked for and never happened. It must not leave a test passing."""
+        return self.wrong_targets() or self.idle_faults()
+
+    def idle_faults(self) -> list[str]:
+        return [
+            f"The fault {fault.text} never struck: {why}."
+            for fault, why in self.strikes.never_struck()
+        ]
+
+    def wrong_targets(self) -> list[str]:
+        """The faults and scripts that name no step, or one that they do not fit."""
+        if not self._types_by_name:
             return [
                 f"No execution or job was started, so nothing met {shown(name)}."
-                for name in self._named()
+                for name in self._names_used()
             ]
-        found = [
-            f"There is no step or job {shown(name)}.{did_you_mean(name, self._known) or self._listing()}"
-            for name in self._named()
-            if name not in self._known
-        ]
-        for fault in self.faults:
-            kinds = self._known.get(fault.step)
-            if kinds and fault.step != ANY_STEP and not any(map(fault.can_strike, kinds)):
-                found.append(
-                    f"{fault.step} is a {kinds[0].name} step, which cannot fail with {fault.kind}."
-                )
+        return [*self._unknown_names(), *self._unfit_faults(), *self._unfit_scripts()]
+
+    def _names_used(self) -> list[str]:
+        targets = [fault.target for fault in self.strikes.faults if not fault.targets_instances]
+        return [name for name in dict.fromkeys([*targets, *self.scripts]) if name != ANY_STEP]
+
+    def _types_of(self, name: str) -> list[StepType]:
+        """Several pipelines may each have a step of one name."""
+        if name == ANY_STEP:
+            return []
+        return self._types_by_name.get(name, [])
+
+    def _unknown_names(self) -> Iterator[str]:
+        known = [name for name in self._types_by_name if name != ANY_STEP]
+        for name in self._names_used():
+            if name not in self._types_by_name:
+                hint = did_you_mean(name, known) or _listing(known)
+                yield f"There is no step or job {shown(name)}.{hint}"
+
+    def _unfit_faults(self) -> Iterator[str]:
+        for fault in self.strikes.faults:
+            types = self._types_of(fault.target)
+            if types and not any(map(fault.can_strike, types)):
+                step = f"{fault.target} is a {types[0].name} step"
+                if fault.pattern:
+                    yield f"{step}, which has no output for a pattern to match."
+                else:
+                    yield f"{step}, which cannot fail with {fault.kind}."
+
+    def _unfit_scripts(self) -> Iterator[str]:
         for name, script in self.scripts.items():
-            others = [kind.name for kind in self._known.get(name, []) if name != ANY_STEP]
-            if script.assume is not None and others and "Condition" not in others:
-                found.append(
-                    f"{name} is a {others[0]} step; only a Condition step's outcome can be assumed."
-                )
-            if (script.outputs or script.work) and others and {*others} <= {"Condition", "Fail"}:
-                found.append(
-                    f"{name} is a {others[0]} step, which has no work or outputs. Give them to an earlier one."
-                )
-        return found
+            types = self._types_of(name)
+            if not types:
+                continue
+            step = f"{name} is a {types[0].name} step"
+            if script.assume is not None and not any(each.branches for each in types):
+                yield f"{step}; only a Condition step's outcome can be assumed."
+            if (script.outputs or script.work) and not any(each.does_work for each in types):
+                yield f"{step}, which has no work or outputs. Give them to an earlier one."
+            if (script.run or script.image) and not any(each.runs_locally for each in types):
+                yield f"{step}; only Processing, Training and Transform steps run their code."
 
-    def _named(self) -> list[str]:
-        names = dict.fromkeys([*(fault.step for fault in self.faults), *self.scripts])
-        return [name for name in names if name != ANY_STEP]
 
-    def _listing(self) -> str:
-        names = [name for name in self._known if name != ANY_STEP]
-        return (
-            f" The steps are {', '.join(names[:12])}{', ...' * (len(names) > 12)}." if names else ""
-        )
+def _listing(names: list[str]) -> str:
+    if not names:
+        return ""
+    listed = names[:_MOST_NAMES_LISTED]
+    if len(names) > len(listed):
+        listed.append("...")
+    return f" The steps are {', '.join(listed)}."

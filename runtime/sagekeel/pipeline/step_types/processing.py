@@ -21,6 +21,7 @@ _OLD_MAX_PROPERTY_FILES = 10
 class Processing(ProcessingJobStepType):
     keys = ("PropertyFiles",)
     retries = "documented"
+    runs_locally = True
     cache_keys = (
         ("Arguments", "AppSpecification"),
         ("Arguments", "Environment"),

@@ -25,6 +25,7 @@ _NCCL_PROFILER_VARIABLES = (
 class Training(RequestStepType):
     resource = TRAINING_JOB
     retries = "documented"
+    runs_locally = True
     cache_keys = (
         ("Arguments", "AlgorithmSpecification"),
         ("Arguments", "CheckpointConfig"),

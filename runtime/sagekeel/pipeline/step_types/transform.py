@@ -20,6 +20,7 @@ _MAX_MEGABYTES_IN_FLIGHT = 100
 class Transform(RequestStepType):
     resource = TRANSFORM_JOB
     retries = "documented"
+    runs_locally = True
     cache_keys = (
         ("Arguments", "DataProcessing"),
         ("Arguments", "Environment"),
