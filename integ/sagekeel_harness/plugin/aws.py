@@ -1,16 +1,16 @@
 """The fixture that runs local AWS."""
 
+# pytest reads a fixture's signature at start-up, which would set off the lazy imports.
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING
 
 import pytest
 
 from sagekeel_harness.plugin.extra import need_local_extra
-
-if TYPE_CHECKING:
-    from sagekeel_harness.aws.local import LocalAws
+lazy from sagekeel_harness.aws.local import LocalAws
+lazy from sagekeel_harness.rehearsal.results import execution_json
+lazy from sagekeel_harness.rehearsal.terminal import pipeline_lines
 
 __all__ = ["local_aws", "pytest_runtest_call_aws", "pytest_runtest_makereport_aws"]
 
@@ -19,10 +19,8 @@ _AWS = pytest.StashKey["LocalAws"]()
 
 @pytest.fixture
 def local_aws(request: pytest.FixtureRequest) -> Iterator[LocalAws]:
-    """An empty local AWS, which every boto3 client talks to during the test. A failed test shows its timelines."""
+    """An empty local AWS, which every boto3 client talks to. A failed test shows its timelines."""
     need_local_extra("moto")
-    from sagekeel_harness.aws.local import LocalAws
-
     with LocalAws() as aws:
         request.node.stash[_AWS] = aws
         yield aws
@@ -30,10 +28,11 @@ def local_aws(request: pytest.FixtureRequest) -> Iterator[LocalAws]:
 
 
 @pytest.hookimpl(wrapper=True, specname="pytest_runtest_call")
-def pytest_runtest_call_aws(item: pytest.Item) -> Generator[None, None, None]:
-    """Fails a test that passed with a fault aimed at no step: it did not rehearse what it meant to."""
+def pytest_runtest_call_aws(item: pytest.Item) -> Generator[None]:
+    """Fails a test that passed although a fault never struck: it did not rehearse that fault."""
     yield
-    if (aws := item.stash.get(_AWS, None)) and (mistakes := aws.simulation.scenario.mistakes()):
+    aws = item.stash.get(_AWS, None)
+    if aws and (mistakes := aws.simulation.scenario.mistakes()):
         pytest.fail("\n".join(mistakes), pytrace=False)
 
 
@@ -42,14 +41,19 @@ def pytest_runtest_makereport_aws(
     item: pytest.Item,
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.failed and report.when == "call" and (aws := item.stash.get(_AWS, None)):
-        from sagekeel_harness.rehearsal.results import execution_json
-        from sagekeel_harness.rehearsal.terminal import pipeline_lines
-
-        for execution in aws.executions:
-            report.sections.append(
-                ("pipeline timeline", "\n".join(pipeline_lines(execution_json(execution))))
-            )
-        if mistakes := aws.simulation.scenario.mistakes():
-            report.sections.append(("faults and scripts that met nothing", "\n".join(mistakes)))
+    aws = item.stash.get(_AWS, None)
+    if aws and report.failed and report.when == "call":
+        report.sections.extend(_sections(aws))
     return report
+
+
+def _sections(aws: LocalAws) -> Iterator[tuple[str, str]]:
+    for execution in aws.executions:
+        timeline = pipeline_lines(execution_json(execution), with_logs=False)
+        yield "pipeline timeline", "\n".join(timeline)
+        for name, run in execution.steps.items():
+            for attempt in run.attempts:
+                if attempt.log and (attempt.error or attempt.restarts):
+                    yield f"log of {name}, attempt {attempt.number}", attempt.log
+    if mistakes := aws.simulation.scenario.mistakes():
+        yield "faults and scripts that met nothing", "\n".join(mistakes)

@@ -6,115 +6,191 @@ from typing import Any
 
 from sagekeel.durations import format_duration
 from sagekeel.lint.findings import printable
+from sagekeel.problems import counted
 
-_WIDTH = 40
-_FIRST_ATTEMPTS, _LAST_ATTEMPTS = 9, 3
+type Json = Mapping[str, Any]
+
+_BAR_WIDTH = 40
+_FIRST_ATTEMPTS = 9
+_LAST_ATTEMPTS = 3
+_MOST_NAMES = 10
+_MOST_RESTARTS = 3
+_LOG_LINES = 10
+_RUNNING = "█"
+_FAILED = "x"
+_WAITING = "·"
 _OUTCOMES = {
-    "admitted": ("█", "ran at once"),
+    "admitted": (_RUNNING, "ran at once"),
     "queued": ("▒", "waited for a slot"),
-    "refused": ("x", "were refused"),
+    "refused": (_FAILED, "were refused"),
 }
 
 
-def pipeline_lines(pipeline: Mapping[str, Any]) -> Iterator[str]:
-    steps, duration = pipeline["steps"], pipeline["duration"]
-    lines = [
-        f"Pipeline {pipeline['name']}: {pipeline['status']} after {format_duration(duration)} of virtual time"
-    ]
+def pipeline_lines(
+    pipeline: Json, *, with_place: bool = False, with_logs: bool = True
+) -> Iterator[str]:
+    """`with_place` tells it from another pipeline of the same name."""
+    steps = pipeline["steps"]
+    duration = pipeline["duration"]
+    title = f"Pipeline {pipeline['name']}"
+    if with_place:
+        title += f" ({_place(pipeline)})"
+    lines = [f"{title}: {pipeline['status']} after {format_duration(duration)} of virtual time"]
     if pipeline["faults"]:
         lines.append(f"Faults: {', '.join(pipeline['faults'])}")
     width = max((len(step["name"]) for step in steps), default=0)
-    lines.append(f"  {'':{width}}  █ running  x failed  · waiting")
+    lines.append(f"  {'':{width}}  {_RUNNING} running  {_FAILED} failed  {_WAITING} waiting")
     for step in steps:
-        lines.append(f"  {step['name']:{width}}  {_bar(step, duration)}  {_verdict(step)}")
+        lines.append(f"  {step['name']:{width}}  |{_bar(step, duration)}|  {_verdict(step)}")
         lines.extend(f"      {line}" for line in _details(step))
+        if with_logs and step["status"] == "Failed":
+            lines.extend(f"      {line}" for line in _log_tail(step["attempts"][-1]))
     if names := pipeline["not_started"]:
-        lines.append(
-            f"  Never started: {', '.join(names[:10])}{f' and {len(names) - 10} more' * (len(names) > 10)}"
-        )
+        line = f"  Never started: {', '.join(names[:_MOST_NAMES])}"
+        if len(names) > _MOST_NAMES:
+            line += f" and {len(names) - _MOST_NAMES} more"
+        lines.append(line)
     lines.extend(f"  {note}" for note in pipeline["notes"])
+    not_judged = pipeline["not_judged"]
+    lines.extend(f"  {note}" for note in not_judged[:_MOST_NAMES])
+    if len(not_judged) > _MOST_NAMES:
+        lines.append(f"  ... and {len(not_judged) - _MOST_NAMES:,} more; see --format json.")
     return map(printable, lines)
 
 
-def endpoint_lines(endpoint: Mapping[str, Any]) -> Iterator[str]:
+def endpoint_lines(endpoint: Json) -> Iterator[str]:
     requests = endpoint["requests"]
-    lines = [
-        f"Endpoint {endpoint['name']}: {endpoint['sent']} requests at once to one pod, on real nginx"
-    ]
-    for outcome, group in groupby(requests, key=lambda request: request["outcome"]):
-        members, (mark, verb) = list(group), _OUTCOMES[outcome]
-        numbers = "-".join(dict.fromkeys(str(members[end]["index"] + 1) for end in (0, -1)))
-        statuses = ", ".join(sorted({str(request["status"]) for request in members}))
-        bar = mark * max(1, len(members) * min(_WIDTH, len(requests)) // len(requests))
-        lines.append(
-            f"  requests {numbers:<9} {bar:<{min(_WIDTH, len(requests))}}  {len(members)} {verb}: HTTP {statuses}"
-        )
+    width = min(_BAR_WIDTH, len(requests))
+    sent = f"{endpoint['sent']} requests at once to one pod, on real nginx"
+    lines = [f"Endpoint {endpoint['name']}: {sent}"]
+    for outcome, grouped in groupby(requests, key=lambda request: request["outcome"]):
+        group = list(grouped)
+        mark, verb = _OUTCOMES[outcome]
+        numbers = str(group[0]["index"] + 1)
+        if len(group) > 1:
+            numbers += f"-{group[-1]['index'] + 1}"
+        statuses = ", ".join(sorted({str(request["status"]) for request in group}))
+        bar = mark * max(1, len(group) * width // len(requests))
+        summary = f"{len(group)} {verb}: HTTP {statuses}"
+        lines.append(f"  requests {numbers:<9} {bar:<{width}}  {summary}")
     lines.append(f"  The model saw at most {endpoint['peak']} at once.")
     lines.extend(f"  {note}" for note in endpoint["notes"])
     return map(printable, lines)
 
 
-def _verdict(step: Mapping[str, Any]) -> str:
+def _place(pipeline: Json) -> str:
+    if pipeline["stack"]:
+        return f"stack {pipeline['stack']}, account {pipeline['account']}"
+    return str(pipeline["file"])
+
+
+def _verdict(step: Json) -> str:
+    status = step["status"]
     if step["outcome"] is not None:
-        return f"{step['status']}: {str(step['outcome']).lower()}"
-    return f"{step['status']}" + (
-        f", {step['attempt_count']:,} attempts" if step["attempt_count"] > 1 else ""
-    )
+        return f"{status}: {str(step['outcome']).lower()}"
+    if step["cached_from"]:
+        return f"{status}, from the cache"
+    if step["attempt_count"] > 1:
+        return f"{status}, {counted(step['attempt_count'], 'attempt')}"
+    return str(status)
 
 
-def _bar(step: Mapping[str, Any], duration: float) -> str:
-    def cell(seconds: float | None) -> int:
-        return min(
-            _WIDTH - 1, int((duration if seconds is None else seconds) / (duration or 1) * _WIDTH)
-        )
+def _bar(step: Json, duration: float) -> str:
+    """Later marks are drawn over earlier ones."""
+    cells = [" "] * _BAR_WIDTH
 
-    attempts, cells = step["attempts"], [" "] * _WIDTH
-    spans = [
-        (
-            "·",
-            attempts[0]["started"],
-            attempts[-1]["ended"] if step["status"] != "Executing" else None,
-        )
-    ]
-    spans += [("█", attempt["started"], attempt["ended"]) for attempt in attempts]
-    spans += [("x", attempt["ended"], attempt["ended"]) for attempt in attempts if attempt["error"]]
+    def cell_at(seconds: float | None) -> int:
+        """None is the present."""
+        if seconds is None:
+            seconds = duration
+        return min(_BAR_WIDTH - 1, int(seconds / (duration or 1) * _BAR_WIDTH))
+
+    def draw(mark: str, start: float | None, end: float | None) -> None:
+        for index in range(cell_at(start), cell_at(end) + 1):
+            cells[index] = mark
+
+    attempts = step["attempts"]
+    last = attempts[-1]
+    draw(_WAITING, attempts[0]["started"], None if step["status"] == "Executing" else last["ended"])
+    for attempt in attempts:
+        draw(_RUNNING, attempt["started"], attempt["ended"])
+        for wait in attempt["capacity_waits"]:
+            draw(_WAITING, wait["from"], wait["to"])
+    for attempt in attempts:
+        for restart in attempt["restarts"]:
+            draw(_FAILED, restart["at"], restart["at"])
+        if attempt["error"]:
+            draw(_FAILED, attempt["ended"], attempt["ended"])
     if skipped := step["skipped_attempts"]:
-        spans.append(("x", skipped["from"], skipped["to"]))
-    if not attempts[-1]["error"]:
-        spans.append(("█", attempts[-1]["ended"], attempts[-1]["ended"]))
-    for mark, start, end in spans:
-        cells[cell(start) : cell(end) + 1] = mark * (cell(end) + 1 - cell(start))
-    return f"|{''.join(cells)}|"
+        draw(_FAILED, skipped["from"], skipped["to"])
+    if not last["error"]:
+        draw(_RUNNING, last["ended"], last["ended"])
+    return "".join(cells)
 
 
-def _details(step: Mapping[str, Any]) -> Iterator[str]:
-    attempts, shown_up_to = step["attempts"], 0
-    for index, attempt in enumerate(attempts if len(attempts) > 1 else []):
-        if index < _FIRST_ATTEMPTS or index >= len(attempts) - _LAST_ATTEMPTS:
-            if attempt["number"] > shown_up_to + 1:
-                yield f"... {attempt['number'] - shown_up_to - 1:,} more"
-            shown_up_to = attempt["number"]
-            yield _attempt_line(
-                attempt, attempts[index + 1] if index + 1 < len(attempts) else None, step["status"]
-            )
+def _details(step: Json) -> Iterator[str]:
+    attempts = step["attempts"]
+    if len(attempts) > 1:
+        yield from _attempt_lines(step)
+    else:
+        yield from _inside_job(attempts[0])
     if skipped := step["skipped_attempts"]:
-        yield f"Fast-forwarded {skipped['count']:,} failing attempts; the other {len(attempts)} were real calls."
+        yield (
+            f"Fast-forwarded {skipped['count']:,} failing attempts; "
+            f"the other {len(attempts)} were real calls."
+        )
+    if metrics := step.get("metrics"):
+        yield "Metrics: " + ", ".join(f"{name} = {value}" for name, value in metrics.items())
     if step["failure_reason"]:
-        yield step["failure_reason"]
+        yield from step["failure_reason"].splitlines()
     yield from step["notes"]
 
 
-def _attempt_line(
-    attempt: Mapping[str, Any], following: Mapping[str, Any] | None, status: str
-) -> str:
+def _attempt_lines(step: Json) -> Iterator[str]:
+    """The first few attempts and the last few."""
+    attempts = step["attempts"]
+    last_shown = 0
+    for index, attempt in enumerate(attempts):
+        if _FIRST_ATTEMPTS <= index < len(attempts) - _LAST_ATTEMPTS:
+            continue
+        if left_out := attempt["number"] - last_shown - 1:
+            yield f"... {left_out:,} more"
+        last_shown = attempt["number"]
+        following = attempts[index + 1] if index + 1 < len(attempts) else None
+        yield _attempt_line(attempt, following, step["status"])
+        yield from (f"    {line}" for line in _inside_job(attempt))
+
+
+def _attempt_line(attempt: Json, following: Json | None, step_status: str) -> str:
     line = f"attempt {attempt['number']:<2,} at {format_duration(attempt['started']):<10}  "
     if attempt["ended"] is None:
         return line + "running"
-    took = attempt["ended"] - attempt["started"]
-    line += attempt["error"] or (
-        "succeeded" if status == "Succeeded" and not following else "stopped"
-    )
-    line += f" after {format_duration(took)}" if took else ""
+    if attempt["error"]:
+        line += attempt["error"]
+    elif step_status == "Succeeded" and following is None:
+        line += "succeeded"
+    else:
+        line += "stopped"
+    if took := attempt["ended"] - attempt["started"]:
+        line += f" after {format_duration(took)}"
     if following and following["number"] == attempt["number"] + 1:
         line += f", waits {format_duration(following['started'] - attempt['ended'])}"
     return line
+
+
+def _inside_job(attempt: Json) -> Iterator[str]:
+    """What the attempt's job went through by itself."""
+    if waited := sum(wait["to"] - wait["from"] for wait in attempt["capacity_waits"]):
+        yield f"waited {format_duration(waited)} for capacity"
+    restarts = attempt["restarts"]
+    for restart in restarts[:_MOST_RESTARTS]:
+        yield f"{restart['cause']} at {format_duration(restart['at'])}: the same job starts again"
+    if len(restarts) > _MOST_RESTARTS:
+        yield f"... and {len(restarts) - _MOST_RESTARTS} times more"
+
+
+def _log_tail(attempt: Json) -> Iterator[str]:
+    lines = (attempt.get("log") or "").splitlines()
+    if lines:
+        yield "Its log ends:"
+        yield from (f"  {line.expandtabs()}" for line in lines[-_LOG_LINES:])
