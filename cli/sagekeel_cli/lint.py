@@ -11,16 +11,20 @@ from sagekeel.lint import check, is_checked, suppress
 from sagekeel.lint.findings import Finding, findings_of
 from sagekeel.problems import counted
 from sagekeel.sources import scan
-from sagekeel.sources.document import Skipped
+from sagekeel.sources.document import Document, Skipped
 from sagekeel_cli.inputs import PATH_HELP
 from sagekeel_cli.terminal import tell
 lazy from sagekeel.inference.crd import read_crds
+lazy from sagekeel.inference.services import ServicesByFile
 
 MAX_FINDINGS = 100_000
 
 
 @dataclass
 class _Result:
+    documents: list[Document] = field(default_factory=list)
+    """Those for which there are rules."""
+    other_objects: list[Document] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     checked: Counter[str] = field(default_factory=Counter)
     """How many documents of each kind."""
@@ -56,7 +60,8 @@ def run(args: argparse.Namespace) -> int:
     crd = None if args.crd is None else read_crds(args.crd)
     result = _Result()
     for path in dict.fromkeys(args.paths):
-        _lint(path, crd, dict(args.suppress), result)
+        _read(path, result)
+    _check(result, crd, dict(args.suppress))
 
     if args.format == "json":
         print(json.dumps([vars(finding) for finding in result.findings], indent=2))
@@ -81,19 +86,33 @@ def run(args: argparse.Namespace) -> int:
     return 1 if any(finding.severity == "error" for finding in result.findings) else 0
 
 
-def _lint(path: str, crd: Any, suppressions: dict[str, str], result: _Result) -> None:
+def _read(path: str, result: _Result) -> None:
     loaded = scan(path)
-    documents = [document for document in loaded.documents if is_checked(document)]
     result.errors += loaded.errors
     result.skipped += loaded.skipped
+    documents = []
+    for document in loaded.documents:
+        if is_checked(document):
+            documents.append(document)
+        else:
+            result.other_objects.append(document)
+    result.documents += documents
     if not (documents or loaded.errors or loaded.skipped):
         result.paths_with_no_rules.append(path)
-    for document in documents:
+
+
+def _check(result: _Result, crd: Any, suppressions: dict[str, str]) -> None:
+    services = ServicesByFile(result.other_objects) if result.other_objects else None
+    for document in result.documents:
         if len(result.findings) > MAX_FINDINGS:
-            result.errors.append(f"{path}: Stopped after {MAX_FINDINGS:,} findings, the limit.")
+            result.errors.append(
+                f"{document.file}: Stopped after {MAX_FINDINGS:,} findings, the limit."
+            )
             return
+        nearby = services.beside(document) if services else None
+        problems = check(document, crd=crd, services=nearby, suppress=suppressions)
         result.checked[document.kind] += 1
-        result.findings += findings_of(document, check(document, crd=crd, suppress=suppressions))
+        result.findings += findings_of(document, problems)
 
 
 def _suppression(text: str) -> tuple[str, str]:

@@ -1,43 +1,57 @@
 """What a manifest means for the requests that reach its pods."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from sagekeel.errors import SagekeelError
 from sagekeel.inference.kinds import (
-    DEPLOYMENT,
     ENDPOINT_CONFIG,
     GROUP,
     LIMITS,
-    SETTING_PREFIX,
+    MIN_REPLICAS,
+    WORKLOADS,
     kind_of,
-    sidecar_path,
-    sidecar_variables,
 )
 from sagekeel.inference.limits import LIMIT_RANGES, QUEUE_WAIT_SECONDS, RequestLimits
+from sagekeel.inference.variables import holds_token, setting_in, variables_of
 from sagekeel.nested import value_at
 from sagekeel.ranges import python_name
 from sagekeel.tokens import is_unresolved, token_for
+from sagekeel_nginx.settings import BY_NAME, refusals, variables_for
 
-QUEUE_TIMEOUT = "SAGEKEEL_QUEUE_TIMEOUT"
-_ADDRESSES = ("SAGEKEEL_LISTEN", "SAGEKEEL_ADMIN_LISTEN", "SAGEKEEL_UPSTREAM")
+_ADDRESSES = {BY_NAME[name].variable for name in ("listen", "admin_listen", "upstream")}
 
 
 @dataclass(frozen=True)
 class Endpoint:
     name: str
     kind: str
-    """InferenceEndpointConfig, JumpStartModel or Deployment."""
+    """InferenceEndpointConfig, JumpStartModel, Deployment or StatefulSet."""
     limits: RequestLimits
-    """Those in force on each pod, which are none if the operator would ignore what the manifest asks for."""
+    """Those in force on each pod: none, if the operator would ignore what the manifest asks."""
     replicas: int | None
     """None if the manifest does not settle it, as when the pods scale."""
     queue_timeout: float
     """The seconds that a request may wait for a slot."""
     sidecar_settings: Mapping[str, str]
-    """The SAGEKEEL_* variables, without addresses, that make our sidecar behave as one of its pods does."""
+    """The SAGEKEEL_* variables, without addresses, that make our sidecar behave as its pods do."""
+    min_replicas: int | None = None
+    """The fewest pods that its autoscaler keeps, if it has one and the manifest says."""
+
+    @property
+    def peers(self) -> bool:
+        """Whether its pods share their slots."""
+        return bool(self.sidecar_settings.get(BY_NAME["peers"].variable, "").strip(", "))
+
+    @property
+    def priorities(self) -> dict[str, int]:
+        """The rank for each name in the header x-llm-d-inference-objective."""
+        return setting_in(self.sidecar_settings, "priorities") or {}
+
+    @property
+    def tenant_header(self) -> str | None:
+        return setting_in(self.sidecar_settings, "tenant_header") or None
 
 
 def endpoint_of(manifest: Mapping[str, Any]) -> Endpoint | None:
@@ -47,75 +61,61 @@ def endpoint_of(manifest: Mapping[str, Any]) -> Endpoint | None:
         return None
     name = str(value_at(manifest, "metadata", "name") or kind)
     try:
-        if kind == DEPLOYMENT:
-            settings = {
-                key: value for key, value in settings_of(manifest).items() if key not in _ADDRESSES
-            }
-            limits = RequestLimits.from_json(limits_in(settings))
+        if kind in WORKLOADS:
+            variables = variables_of(manifest)
+            settings = {key: text for key, text in variables.items() if key not in _ADDRESSES}
+            limits = _sidecar_limits(settings)
         else:
-            limits = RequestLimits.from_json(
-                _operator_limits(manifest) if kind == ENDPOINT_CONFIG else {}
-            )
-            settings = {variable_for(key): str(value) for key, value in asdict(limits).items()}
-            settings["SAGEKEEL_SHED_LATE"] = "false"
+            limits = _operator_limits(manifest, kind)
+            # AWS's sidecar serves strictly in order.
+            settings = variables_for({**asdict(limits), "shed_late": False})
     except ValueError as error:
         raise SagekeelError(f"{name}: {error}") from None
-    replicas = value_at(manifest, "spec", "replicas")
-    known = (
-        isinstance(replicas, int)
-        and not is_unresolved(replicas)
-        and not value_at(manifest, "spec", "autoScalingSpec")
-    )
+    queue_timeout = setting_in(settings, "queue_timeout") or QUEUE_WAIT_SECONDS
     return Endpoint(
-        name, kind, limits, replicas if known else None, queue_timeout_in(settings), settings
+        name, kind, limits, _replicas(manifest), queue_timeout, settings, _min_replicas(manifest)
     )
 
 
-def variable_for(key: str) -> str:
-    """The sidecar's variable for a limit: maxQueueSize and max_queue_size are SAGEKEEL_MAX_QUEUE_SIZE."""
-    return SETTING_PREFIX + python_name(key).upper()
+def _sidecar_limits(variables: Mapping[str, str]) -> RequestLimits:
+    limits: dict[str, Any] = {}
+    for name in map(python_name, LIMIT_RANGES):
+        variable = BY_NAME[name].variable
+        if variable not in variables:
+            continue
+        if holds_token(variables[variable]):
+            limits[name] = token_for(variable)
+            continue
+        for refusal in refusals({variable: variables[variable]}):
+            raise ValueError(refusal.message())
+        limits[name] = setting_in(variables, name)
+    return RequestLimits(**limits)
 
 
-def settings_of(deployment: Mapping[str, Any]) -> dict[str, str]:
-    """The variables that a Deployment gives our sidecar. One that Kubernetes fills in is unknown."""
-    settings = {}
-    for name, path in sidecar_variables(deployment, sidecar_path(deployment) or ()).items():
-        entry = value_at(deployment, *path)
-        if entry.get("valueFrom") or re.search(r"\$\(\w+\)", str(entry.get("value"))):
-            settings[name] = token_for(name)
-        else:
-            settings[name] = "" if entry.get("value") is None else str(entry["value"]).strip()
-    return settings
-
-
-def limits_in(settings: Mapping[str, str]) -> dict[str, Any]:
-    """The limits among the sidecar's settings, in their manifest form. Text that is no number is left for the rules."""
-    limits = {
-        key: number_in(settings[variable_for(key)])
-        for key in LIMIT_RANGES
-        if variable_for(key) in settings
-    }
-    return {
-        key: value for key, value in limits.items() if (key, value) != ("maxConcurrentRequests", 0)
-    }
-
-
-def number_in(text: str) -> float | str:
-    """The number that the sidecar reads in `text`; failing that, the text. A number token stays one."""
-    if re.fullmatch(r"-?[0-9]{1,20}", text):
-        return int(text)
-    return float(text) if re.fullmatch(r"[0-9]*\.[0-9]+|[0-9]+\.|-1\.[0-9]+e\+289", text) else text
-
-
-def queue_timeout_in(settings: Mapping[str, str]) -> float:
-    seconds = number_in(settings.get(QUEUE_TIMEOUT, ""))
-    return QUEUE_WAIT_SECONDS if isinstance(seconds, str) or is_unresolved(seconds) else seconds
-
-
-def _operator_limits(manifest: Mapping[str, Any]) -> Any:
+def _operator_limits(manifest: Mapping[str, Any], kind: str) -> RequestLimits:
+    limits = value_at(manifest, *LIMITS)
     enforced = (
-        manifest.get("apiVersion") == f"{GROUP}/v1"
+        kind == ENDPOINT_CONFIG
+        and manifest.get("apiVersion") == f"{GROUP}/v1"
         and value_at(manifest, "spec", "metrics", "enabled") is not False
     )
-    limits = value_at(manifest, *LIMITS)
-    return limits if enforced and limits is not None and not is_unresolved(limits) else {}
+    if not enforced or limits is None or is_unresolved(limits):
+        return RequestLimits()
+    return RequestLimits.from_json(limits)
+
+
+def _replicas(manifest: Mapping[str, Any]) -> int | None:
+    if value_at(manifest, "spec", "autoScalingSpec"):
+        return None
+    return _count(value_at(manifest, "spec", "replicas"))
+
+
+def _min_replicas(manifest: Mapping[str, Any]) -> int | None:
+    annotation = str(value_at(manifest, "metadata", "annotations", MIN_REPLICAS))
+    if annotation.isdecimal() and len(annotation) < 10:
+        return int(annotation)
+    return _count(value_at(manifest, "spec", "autoScalingSpec", "minReplicaCount"))
+
+
+def _count(value: object) -> int | None:
+    return value if isinstance(value, int) and not is_unresolved(value) else None

@@ -3,13 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sagekeel.nested import items_at, value_at
+from sagekeel.nested import items_at, mapping_at, value_at
 from sagekeel.problems import Path, closest
+
+type Manifest = dict[str, Any]
 
 GROUP = "inference.sagemaker.aws.amazon.com"
 ENDPOINT_CONFIG = "InferenceEndpointConfig"
 JUMPSTART = "JumpStartModel"
+OPERATOR_KINDS = (ENDPOINT_CONFIG, JUMPSTART)
+
 DEPLOYMENT = "Deployment"
+STATEFUL_SET = "StatefulSet"
+WORKLOADS = (DEPLOYMENT, STATEFUL_SET)
+"""The kinds whose pods can hold our sidecar."""
+
+MIN_REPLICAS = "sagekeel/min-replicas"
+"""An annotation of an autoscaled workload, whose spec has no count."""
 
 SETTING_PREFIX = "SAGEKEEL_"
 POD: Path = ("spec", "template", "spec")
@@ -17,39 +27,46 @@ LIMITS: Path = ("spec", "worker", "requestLimits")
 
 
 def kind_of(manifest: object) -> str | None:
-    """The kind that we check `manifest` as. A misspelling of the operator's kinds counts, so that it is reported."""
+    """The kind that we check `manifest` as.
+
+    A misspelling of one of the operator's kinds counts, so that it is reported.
+    """
     kind = value_at(manifest, "kind")
-    if kind in (ENDPOINT_CONFIG, JUMPSTART):
+    if kind in OPERATOR_KINDS:
         return str(kind)
-    if kind == DEPLOYMENT:
-        return DEPLOYMENT if sidecar_path(manifest) else None
+    if kind in WORKLOADS:
+        return str(kind) if sidecar_path(manifest) else None
     version = value_at(manifest, "apiVersion")
     if not (isinstance(version, str) and version.lower().startswith(GROUP)):
         return None
     if isinstance(kind, str):
-        return closest(kind, (ENDPOINT_CONFIG, JUMPSTART), cutoff=0.85)
+        return closest(kind, OPERATOR_KINDS, cutoff=0.85)
     return JUMPSTART if value_at(manifest, "spec", "server") else ENDPOINT_CONFIG
 
 
-def containers(deployment: object) -> Iterator[tuple[Path, Any]]:
-    yield from items_at(deployment, *POD, "containers")
-    yield from items_at(deployment, *POD, "initContainers")
+def is_autoscaled(manifest: object) -> bool:
+    """Whether one of the operator's objects has a trigger, and so an autoscaler."""
+    return any("Trigger" in key for key in mapping_at(manifest, "spec", "autoScalingSpec"))
 
 
-def sidecar_path(deployment: object) -> Path | None:
-    """Where a Deployment holds our sidecar: the first container that sets a SAGEKEEL_* variable."""
-    return next(
-        (path for path, _ in containers(deployment) if sidecar_variables(deployment, path)), None
-    )
+def containers(workload: object) -> Iterator[tuple[Path, Any]]:
+    yield from items_at(workload, *POD, "containers")
+    yield from items_at(workload, *POD, "initContainers")
 
 
-def sidecar_variables(deployment: object, container: Path) -> dict[str, Path]:
-    """Where a container sets each SAGEKEEL_* variable. As in Kubernetes, the last entry for a name counts."""
-    entries = (
-        (value_at(entry, "name"), path) for path, entry in items_at(deployment, *container, "env")
-    )
-    return {
-        name: path
-        for name, path in entries
-        if isinstance(name, str) and name.upper().startswith(SETTING_PREFIX)
-    }
+def sidecar_path(workload: object) -> Path | None:
+    """Where a workload holds our sidecar: the first container that sets a SAGEKEEL_* variable."""
+    for path, _ in containers(workload):
+        if sidecar_variables(workload, path):
+            return path
+    return None
+
+
+def sidecar_variables(workload: object, container: Path) -> dict[str, Path]:
+    """Where a container sets each SAGEKEEL_* variable. As in Kubernetes, the last entry counts."""
+    paths = {}
+    for path, entry in items_at(workload, *container, "env"):
+        name = value_at(entry, "name")
+        if isinstance(name, str) and name.upper().startswith(SETTING_PREFIX):
+            paths[name] = path
+    return paths

@@ -6,6 +6,7 @@ from typing import Any
 from sagekeel.lint.suppress import without_suppressed
 from sagekeel.problems import Problem
 from sagekeel.sources.document import Document
+lazy from sagekeel.inference.services import Services
 lazy from sagekeel.lint.manifest import check_manifest, is_ours
 lazy from sagekeel.lint.pipeline import check_pipeline
 lazy from sagekeel.lint.pipeline.template import resource_problems
@@ -17,13 +18,18 @@ def check(
     document: Document,
     *,
     crd: list[dict[str, Any]] | None = None,
+    services: Services | None = None,
     suppress: Mapping[str, str] | None = None,
 ) -> list[Problem]:
-    """The document's problems, less the warnings that it, or `suppress`, suppresses."""
+    """The document's problems, less the warnings that it, or `suppress`, suppresses.
+
+    Args:
+        services: The Kubernetes Services that are deployed with it.
+    """
     if document.kind == "pipeline":
         found = [*check_pipeline(document.data), *_resource_problems(document)]
     else:
-        found = list(check_manifest(document.data, crd))
+        found = list(check_manifest(document.data, crd, services))
     return without_suppressed([*document.problems, *found], document, suppress or {})
 
 

@@ -24,6 +24,7 @@ def verdict(file, crd):
             else str(error)
         )
     codes = frozenset(problem.code.id for problem in check(document, crd=crd))
+    codes -= {"SK432"}  # Three give a Hugging Face token without prefetch, which is a warning.
     return VERDICTS.get(codes, codes)
 
 

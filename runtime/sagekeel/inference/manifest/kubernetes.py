@@ -1,6 +1,9 @@
-"""The Kubernetes types inside our manifests, as far as we check them. An open type lets other fields through."""
+"""The Kubernetes types inside our manifests, as far as we check them.
 
-from typing import Annotated, NotRequired, Required, TypedDict
+An open type lets other fields through.
+"""
+
+from typing import Annotated, Any, NotRequired, Required, TypedDict
 
 from sagekeel.inference.manifest.openapi import LIST_KEYS, LIST_TYPE, OPEN
 
@@ -10,7 +13,7 @@ _LOWER_CASE = "lower-case letters, digits and hyphens, with no hyphen at either 
 
 BY_NAME = {LIST_TYPE: "map", LIST_KEYS: ["name"]}
 
-# A description says in words what a pattern means, for the message about a value that does not match it.
+# A description says in words what a pattern means, for the message about a value that misses it.
 DnsLabel = Annotated[str, {"maxLength": 63, "pattern": f"^{_LABEL}$", "description": _LOWER_CASE}]
 DnsName = Annotated[
     str, {"maxLength": 253, "pattern": rf"^{_LABEL}(\.{_LABEL})*$", "description": _LOWER_CASE}
@@ -21,19 +24,19 @@ ServiceName = Annotated[
 ]
 Port = Annotated[int, {"minimum": 1, "maximum": 65535}]
 Count = Annotated[int, {"minimum": 0}]
-Quantity = Annotated[
-    int | str,
-    {
-        "pattern": f"^{_DECIMAL}(([KMGTPE]i)|[numkMGTPE]|([eE]{_DECIMAL}))?$",
-        "description": "a quantity such as 4, 500m or 32Gi",
-    },
-]
+_QUANTITY = {
+    "pattern": f"^{_DECIMAL}(([KMGTPE]i)|[numkMGTPE]|([eE]{_DECIMAL}))?$",
+    "description": "a quantity such as 4, 500m or 32Gi",
+}
+Quantity = Annotated[int | str, _QUANTITY]
 LabelValue = Annotated[
     str,
     {
         "maxLength": 63,
         "pattern": "^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$",
-        "description": "letters, digits, hyphens, underscores and dots, with a letter or digit at each end",
+        "description": (
+            "letters, digits, hyphens, underscores and dots, with a letter or digit at each end"
+        ),
     },
 ]
 _QUALIFIED_KEYS = {
@@ -182,9 +185,16 @@ class ContainerPort(TypedDict):
     containerPort: Port
 
 
-class PodContainer(_Process, total=False):
-    """Kubernetes' own kinds allow what a CRD does not: a variable set twice, and a quantity of 0.5."""
+class PodResources(TypedDict, total=False):
+    requests: dict[str, Annotated[Any, _QUANTITY]]
+    limits: dict[str, Annotated[Any, _QUANTITY]]
+    claims: list[Claim]
 
+
+class PodContainer(_Process, total=False):
+    """Kubernetes' own kinds allow what a CRD does not: a variable set twice, and 0.5 unquoted."""
+
+    resources: PodResources
     env: list[Variable]
     ports: list[Annotated[ContainerPort, {OPEN: True}]]
 
@@ -202,6 +212,7 @@ class Pod(TypedDict, total=False):
     nodeSelector: dict[str, str]
     priorityClassName: str
     securityContext: object
+    serviceAccount: str
     serviceAccountName: str
     tolerations: list[object]
     topologySpreadConstraints: list[object]
@@ -211,12 +222,24 @@ class PodTemplate(TypedDict):
     spec: Annotated[Pod, {OPEN: True}]
 
 
-class Deployment(TypedDict, total=False):
+class _Workload(TypedDict, total=False):
     template: Required[Annotated[PodTemplate, {OPEN: True}]]
     replicas: Count
     selector: object
-    strategy: object
     minReadySeconds: Count
-    progressDeadlineSeconds: Count
     revisionHistoryLimit: Count
+
+
+class Deployment(_Workload, total=False):
+    strategy: object
+    progressDeadlineSeconds: Count
     paused: bool
+
+
+class StatefulSet(_Workload, total=False):
+    serviceName: str
+    updateStrategy: object
+    podManagementPolicy: str
+    volumeClaimTemplates: list[object]
+    persistentVolumeClaimRetentionPolicy: object
+    ordinals: object

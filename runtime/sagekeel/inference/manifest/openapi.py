@@ -3,8 +3,6 @@
 A model is a TypedDict. `Annotated[int, {"minimum": 0}]` adds schema keywords to a type.
 """
 
-from functools import reduce
-from operator import or_
 from typing import (
     Annotated,
     Any,
@@ -29,14 +27,19 @@ _SCALARS: dict[object, Schema] = {
     int: {"type": "integer", "format": "int32"},
     float: {"type": "number"},
     int | str: {INT_OR_STRING: True},
+    Any: {},
     object: {"type": "object", OPEN: True},
 }
 
 
 def schema_of(model: Any) -> Schema:
-    origin, arguments = get_origin(model), get_args(model)
+    origin = get_origin(model)
+    arguments = get_args(model)
     if origin is Annotated:
-        return reduce(or_, arguments[1:], schema_of(arguments[0]))
+        schema = schema_of(arguments[0])
+        for keywords in arguments[1:]:
+            schema |= keywords
+        return schema
     if origin in (Required, NotRequired):
         return schema_of(arguments[0])
     if origin is Literal:
@@ -47,6 +50,8 @@ def schema_of(model: Any) -> Schema:
         return {"type": "object", "additionalProperties": schema_of(arguments[1])}
     if is_typeddict(model):
         properties = {name: schema_of(field) for name, field in model.__annotations__.items()}
-        required = {"required": sorted(model.__required_keys__)} if model.__required_keys__ else {}
-        return {"type": "object", "properties": properties, **required}
+        schema = {"type": "object", "properties": properties}
+        if model.__required_keys__:
+            schema["required"] = sorted(model.__required_keys__)
+        return schema
     return dict(_SCALARS[model])

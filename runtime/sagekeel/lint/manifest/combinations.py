@@ -1,181 +1,152 @@
-"""Rules across fields. The CRDs have none, so the API server takes these mistakes and the endpoint fails later."""
+"""Rules across the fields of the operator's kinds.
 
-import re
+The CRDs have none, so the API server takes these mistakes and the endpoint fails later.
+"""
+
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
 from typing import Any
 
 from sagekeel.inference.crd import spec_schemas
 from sagekeel.inference.kinds import ENDPOINT_CONFIG
 from sagekeel.lint.findings import dotted
+from sagekeel.lint.manifest.codes import CONTRADICTS, NEEDS, NO_EFFECT
+from sagekeel.lint.manifest.field_names import NameOf
+from sagekeel.lint.manifest.model_pod import lacks_volume, probe_problems
+from sagekeel.lint.manifest.resources import resource_problems
 from sagekeel.lint.manifest.schema import BAD_VALUE, is_number
-from sagekeel.nested import items_at, value_at
+from sagekeel.nested import value_at
 from sagekeel.problems import Code, Path, Problem, shown
 from sagekeel.tokens import is_unresolved
 
-NEEDS = Code("SK430", "error")
-CONTRADICTS = Code("SK431", "error")
-NO_EFFECT = Code("SK432", "warning")
 NO_NODES_CHOSEN = Code("SK433", "warning")
 PORT_TAKEN = Code("SK434", "warning")
+ROUTER_REJECTS_PATH = Code("SK435", "warning")
 
-_SECTIONS = {
-    "s3": "s3Storage",
-    "fsx": "fsxStorage",
-    "huggingface": "huggingFaceModel",
-    "kubernetesVolume": None,
-}
+_SOURCE = ("spec", "modelSourceConfig")
+_SECTIONS = {"s3": "s3Storage", "fsx": "fsxStorage", "huggingface": "huggingFaceModel"}
+_VOLUME_SOURCE = "kubernetesVolume"
 _SCALERS: tuple[Path, ...] = (
     ("spec", "autoScalingSpec"),
     ("spec", "intelligentRoutingSpec", "autoScalingSpec"),
     ("spec", "pdSpec", "autoScalingSpec", "prefillAutoScaling"),
     ("spec", "pdSpec", "autoScalingSpec", "decodingAutoScaling"),
 )
-_RESOURCE = re.compile(r"(cpu|memory|ephemeral-storage)$|hugepages-|.*/")
+_L2_CACHE = ("spec", "kvCacheSpec", "l2CacheSpec")
+_PREREQUISITES: dict[Path, Path] = {
+    ("spec", "dnsConfig"): ("spec", "tlsConfig", "customCertificateConfig"),
+    _L2_CACHE: (*_L2_CACHE, "l2CacheBackend"),
+}
 _AWS_SIDECAR_PORTS = (8081, 9113)
-_MULTIPLES = {
-    unit: Decimal(1000) ** power
-    for power, unit in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)
-} | {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", start=1)}
 
 
-def combination_problems(manifest: Mapping[str, Any], kind: str) -> Iterator[Problem]:
-    if not isinstance(spec := manifest.get("spec"), Mapping):
+def combination_problems(
+    manifest: Mapping[str, Any], kind: str, name_of: NameOf
+) -> Iterator[Problem]:
+    spec = manifest.get("spec")
+    if not isinstance(spec, Mapping):
         return
-    if is_number(replicas := spec.get("replicas")) and spec["replicas"] < 0:
-        yield BAD_VALUE.at(
-            ("spec", "replicas"), f"spec.replicas is {shown(replicas)}; it must be 0 or more."
-        )
-    for path in _SCALERS:
-        yield from _scaling_problems(value_at(manifest, *path), path)
-    yield from _needs(
-        manifest, ("spec", "dnsConfig"), ("spec", "tlsConfig", "customCertificateConfig")
-    )
-    cache = ("spec", "kvCacheSpec", "l2CacheSpec")
-    yield from _needs(manifest, cache, (*cache, "l2CacheBackend"))
+    if is_number(spec.get("replicas")) and spec["replicas"] < 0:
+        path = ("spec", "replicas")
+        yield BAD_VALUE.at(path, f"{name_of(path)} is {spec['replicas']}; it must be 0 or more.")
+    for scaler in _SCALERS:
+        yield from _scaling_problems(value_at(manifest, *scaler), scaler, name_of)
+    yield from _prerequisite_problems(manifest, name_of)
     if kind == ENDPOINT_CONFIG:
-        yield from _source_problems(spec)
+        yield from _source_problems(manifest, name_of)
+        yield from _hub_problems(manifest, name_of)
         yield from _placement_problems(spec)
-        yield from resource_problems(manifest, ("spec", "worker", "resources"))
-        yield from _port_problems(manifest)
+        yield from resource_problems(manifest, ("spec", "worker", "resources"), name_of)
+        yield from probe_problems(manifest, ("spec", "worker", "probes"), name_of)
+        yield from _port_problems(manifest, name_of)
+        yield from _routing_problems(spec)
 
 
-def resource_problems(manifest: Mapping[str, Any], path: Path) -> Iterator[Problem]:
-    """Requests and limits for which Kubernetes would make no pod."""
-    for side in ("requests", "limits"):
-        yield from _amount_problems(value_at(manifest, *path, side), (*path, side))
-    requests = value_at(manifest, *path, "requests")
-    for name, request in requests.items() if isinstance(requests, Mapping) else ():
-        limit = value_at(manifest, *path, "limits", name)
-        asked, allowed, place = _amount(request), _amount(limit), (*path, "requests", name)
-        if (
-            asked is None
-            or (allowed is None and limit is not None)
-            or is_unresolved(value_at(manifest, *path, "limits"))
-        ):
+def _prerequisite_problems(manifest: Mapping[str, Any], name_of: NameOf) -> Iterator[Problem]:
+    for given, needed in _PREREQUISITES.items():
+        if value_at(manifest, *given) is None or value_at(manifest, *needed) is not None:
             continue
-        subject = f"{dotted(place)} is {shown(request)}"
-        if _is_device(str(name)) and asked != allowed:
-            yield CONTRADICTS.at(
-                place,
-                f"{subject}; a device's request needs an equal limit. Set it under limits too.",
-            )
-        elif allowed is not None and asked > allowed:
-            yield CONTRADICTS.at(
-                place, f"{subject}, which is above its limit of {shown(limit)}. Raise the limit."
-            )
+        parents = (value_at(manifest, *needed[:length]) for length in range(len(needed)))
+        if not any(map(is_unresolved, parents)):
+            yield NEEDS.at(given, f"{name_of(given)} needs {name_of(needed)}, which is missing.")
 
 
-def lacks_volume(pod: object, name: object) -> bool:
-    """Whether none of `pod`'s volumes is called `name`, or may be at deploy time."""
-    volumes = [value_at(volume, "name") for _, volume in items_at(pod, "volumes")]
-    return (
-        isinstance(name, str)
-        and name not in volumes
-        and not any(map(is_unresolved, [name, *volumes]))
-    )
-
-
-def _amount_problems(amounts: object, path: Path) -> Iterator[Problem]:
-    for name, quantity in amounts.items() if isinstance(amounts, Mapping) else ():
-        place, amount = (*path, name), _amount(quantity)
-        if not (_RESOURCE.match(str(name)) or is_unresolved(name)):
-            message = "is no resource. There are cpu, memory, ephemeral-storage, and devices such as nvidia.com/gpu."
-            yield BAD_VALUE.at(place, f"{dotted(place)} {message}")
-        elif _is_device(str(name)) and amount and amount != amount.to_integral_value():
-            yield BAD_VALUE.at(
-                place, f"{dotted(place)} is {shown(quantity)}; Kubernetes gives only whole devices."
-            )
-
-
-def _is_device(resource: str) -> bool:
-    return "/" in resource and "kubernetes.io/" not in resource
-
-
-def _amount(quantity: object) -> Decimal | None:
-    match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]{1,20})?)([a-zA-Z]{0,2})", str(quantity))
-    return Decimal(match[1]) * _MULTIPLES[match[2]] if match and match[2] in _MULTIPLES else None
-
-
-def _needs(manifest: Mapping[str, Any], given: Path, needed: Path) -> Iterator[Problem]:
-    hidden = any(
-        is_unresolved(value_at(manifest, *needed[:length])) for length in range(len(needed))
-    )
-    if (
-        value_at(manifest, *given) is not None
-        and value_at(manifest, *needed) is None
-        and not hidden
-    ):
-        yield NEEDS.at(given, f"{dotted(given)} needs {dotted(needed)}, which is missing.")
-
-
-def _scaling_problems(scaling: object, path: Path) -> Iterator[Problem]:
+def _scaling_problems(scaling: object, path: Path, name_of: NameOf) -> Iterator[Problem]:
     if not isinstance(scaling, Mapping):
         return
-    fields = spec_schemas(ENDPOINT_CONFIG)["v1"]["properties"]["autoScalingSpec"]["properties"]
-    low, high = (
-        fields[key]["default"] if scaling.get(key) is None else scaling[key]
-        for key in ("minReplicaCount", "maxReplicaCount")
-    )
-    if is_number(low) and is_number(high) and low > high:
-        message = f"minReplicaCount is {shown(low)}, which is above maxReplicaCount, {shown(high)}. Raise the maximum."
-        yield CONTRADICTS.at((*path, "minReplicaCount"), f"{dotted(path)}.{message}")
+    fewest = _scaling_value(scaling, "minReplicaCount")
+    most = _scaling_value(scaling, "maxReplicaCount")
+    if is_number(fewest) and is_number(most) and fewest > most:
+        place = (*path, "minReplicaCount")
+        yield CONTRADICTS.at(
+            place,
+            f"{name_of(place)} is {shown(fewest)}, which is above maxReplicaCount, {shown(most)}. "
+            "Raise the maximum.",
+        )
     for trigger in ("cloudWatchTrigger", "prometheusTrigger"):
         if scaling.get(trigger) and scaling.get(f"{trigger}List"):
-            message = f"{dotted(path)}.{trigger} has no effect beside {trigger}List. Move it into the list."
-            yield NO_EFFECT.at((*path, trigger), message)
-
-
-def _source_problems(spec: Mapping[str, Any]) -> Iterator[Problem]:
-    source, path = spec.get("modelSourceConfig"), ("spec", "modelSourceConfig")
-    kind = value_at(source, "modelSourceType")
-    if not isinstance(kind, str) or kind not in _SECTIONS:
-        return
-    for section in filter(None, _SECTIONS.values()):
-        given = value_at(source, section) is not None
-        if section == _SECTIONS[kind] and not given:
-            yield NEEDS.at(
-                (*path, "modelSourceType"),
-                f"modelSourceType is {kind}, so {dotted(path)} needs {section}.",
-            )
-        elif section != _SECTIONS[kind] and given:
+            place = (*path, trigger)
             yield NO_EFFECT.at(
-                (*path, section), f"{section} has no effect, since modelSourceType is {kind}."
+                place,
+                f"{name_of(place)} has no effect beside {trigger}List. Move it into the list.",
             )
-    if isinstance(bucket := value_at(source, "s3Storage", "bucketName"), str) and bucket.startswith(
-        "s3://"
-    ):
-        place = (*path, "s3Storage", "bucketName")
+
+
+def _scaling_value(scaling: Mapping[str, Any], key: str) -> Any:
+    if scaling.get(key) is not None:
+        return scaling[key]
+    schema = spec_schemas(ENDPOINT_CONFIG)["v1"]["properties"]["autoScalingSpec"]
+    return schema["properties"][key]["default"]
+
+
+def _source_problems(manifest: Mapping[str, Any], name_of: NameOf) -> Iterator[Problem]:
+    source = value_at(manifest, *_SOURCE)
+    source_type = value_at(source, "modelSourceType")
+    if source_type not in (*_SECTIONS, _VOLUME_SOURCE):
+        return
+    for section_type, section in _SECTIONS.items():
+        is_given = value_at(source, section) is not None
+        if section_type == source_type and not is_given:
+            yield NEEDS.at(
+                (*_SOURCE, "modelSourceType"),
+                f"modelSourceType is {source_type}, so {name_of(_SOURCE)} needs {section}.",
+            )
+        elif section_type != source_type and is_given:
+            yield NO_EFFECT.at(
+                (*_SOURCE, section),
+                f"{section} has no effect, since modelSourceType is {source_type}.",
+            )
+
+    bucket = value_at(source, "s3Storage", "bucketName")
+    if isinstance(bucket, str) and bucket.startswith("s3://"):
         yield BAD_VALUE.at(
-            place,
+            (*_SOURCE, "s3Storage", "bucketName"),
             f"bucketName is {shown(bucket)}. Give the bare name, and the folder as modelLocation.",
         )
-    if kind == "kubernetesVolume":
-        mount = value_at(spec, "worker", "modelVolumeMount", "name")
-        if lacks_volume(spec.get("kubernetes"), mount):
-            yield NEEDS.at(
-                ("spec", "worker", "modelVolumeMount", "name"),
-                f"modelSourceType is {kind}, so spec.kubernetes.volumes needs a volume named {shown(mount)}.",
+
+    mount = ("spec", "worker", "modelVolumeMount", "name")
+    volume = value_at(manifest, *mount)
+    pod = value_at(manifest, "spec", "kubernetes")
+    if source_type == _VOLUME_SOURCE and lacks_volume(pod, volume):
+        yield NEEDS.at(
+            mount,
+            f"modelSourceType is {source_type}, so spec.kubernetes.volumes needs a volume named "
+            f"{shown(volume)}.",
+        )
+
+
+def _hub_problems(manifest: Mapping[str, Any], name_of: NameOf) -> Iterator[Problem]:
+    """The token and the commit go to the operator's download, which is part of the prefetch."""
+    source = value_at(manifest, *_SOURCE)
+    if value_at(source, "modelSourceType") != "huggingface" or value_at(source, "prefetchEnabled"):
+        return
+    for key in ("tokenSecretRef", "commitSHA"):
+        place = (*_SOURCE, "huggingFaceModel", key)
+        if value_at(manifest, *place):
+            yield NO_EFFECT.at(
+                place,
+                f"{name_of(place)} seems to have no effect without prefetch (prefetchEnabled): "
+                "only then does the operator download the model. Turn that on, or pass this to "
+                "the model's server yourself.",
             )
 
 
@@ -191,11 +162,23 @@ def _placement_problems(spec: Mapping[str, Any]) -> Iterator[Problem]:
         )
 
 
-def _port_problems(manifest: Mapping[str, Any]) -> Iterator[Problem]:
+def _port_problems(manifest: Mapping[str, Any], name_of: NameOf) -> Iterator[Problem]:
     path = ("spec", "worker", "modelInvocationPort", "containerPort")
     port = value_at(manifest, *path)
-    if port in _AWS_SIDECAR_PORTS and value_at(manifest, "spec", "metrics", "enabled") is not False:
+    has_sidecar = value_at(manifest, "spec", "metrics", "enabled") is not False
+    if has_sidecar and port in _AWS_SIDECAR_PORTS:
         yield PORT_TAKEN.at(
             path,
-            f"{dotted(path)} is {port}, where AWS's sidecar listens. Move the model to another.",
+            f"{name_of(path)} is {port}, where AWS's sidecar listens. Move the model to another.",
+        )
+
+
+def _routing_problems(spec: Mapping[str, Any]) -> Iterator[Problem]:
+    is_routed = value_at(spec, "intelligentRoutingSpec", "enabled") is True
+    if is_routed and spec.get("invocationEndpoint") in (None, "invocations"):
+        path = ("spec", "invocationEndpoint")
+        yield ROUTER_REJECTS_PATH.at(
+            path,
+            "The operator is reported to reject the path invocations with a routing strategy. Set "
+            f"invocation_path ({dotted(path)}) to an OpenAI route, such as v1/chat/completions.",
         )

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 from sagekeel.inference.limits import IGNORED_WITHOUT_CAP, LIMIT_RANGES, OUT_OF_RANGE
+from sagekeel.inference.variables import holds_token
 from sagekeel.lint.manifest.fields import MISSPELT, UNKNOWN
-from sagekeel.lint.manifest.schema import _PLACEHOLDER, BAD_VALUE, PLACEHOLDER, WRONG_TYPE
+from sagekeel.lint.manifest.schema import BAD_VALUE, PLACEHOLDER, PLACEHOLDER_TEXT, WRONG_TYPE
 from sagekeel.problems import Code, Path, Problem, shown
 from sagekeel.ranges import python_name
-from sagekeel.tokens import is_unresolved
 from sagekeel_nginx import IMAGE_VARIABLES
 from sagekeel_nginx.kinds import decimal
 from sagekeel_nginx.settings import BY_NAME, Refusal, refusals, strays
@@ -23,7 +23,7 @@ def settings_problems(
     """Check a container's SAGEKEEL_* variables. `entries` has the path of each in its `env`."""
     known: dict[str, str | None] = dict(IMAGE_VARIABLES)
     for variable, text in variables.items():
-        known[variable] = None if _is_token(text) else text
+        known[variable] = None if holds_token(text) else text
 
     for stray in strays(known):
         path = (*entries[stray.variable], "name")
@@ -48,18 +48,10 @@ def settings_problems(
         )
 
 
-def _is_token(text: str) -> bool:
-    """A number token has been written out as text by now, so it is read back first."""
-    try:
-        return is_unresolved(float(text))
-    except ValueError:
-        return is_unresolved(text)
-
-
 def _code_for(refusal: Refusal) -> Code:
     if refusal.setting.name in _LIMITS:
         return OUT_OF_RANGE
-    if _PLACEHOLDER.search(refusal.text[:200]):
+    if PLACEHOLDER_TEXT.search(refusal.text[:200]):
         return PLACEHOLDER
     if refusal.setting.kind == "seconds" and decimal(refusal.text.removeprefix("-")) is None:
         return WRONG_TYPE
