@@ -1,4 +1,6 @@
-"""From an empty account to an endpoint with request limits. docs/cluster.md says how to get the chart.
+"""From an empty account to an endpoint with request limits.
+
+docs/cluster.md says how to get the chart.
 
 npx cdk deploy --app "python examples/cluster.py" --context chart=path/to/HyperPodHelmChart
 """
@@ -30,5 +32,7 @@ InferenceEndpoint(
     request_limits=RequestLimits(
         max_concurrent_requests=10, max_queue_size=5, overflow_status_code=503
     ),
+    idle_timeout_seconds=360,  # The queue's 60 s, and then a long answer.
+    suppress={"SK410": "The cluster installs the newest operator, which has that time-out."},
 )
 app.synth()

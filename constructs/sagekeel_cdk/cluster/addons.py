@@ -87,6 +87,11 @@ class Addons(Construct):
                     f"addons has settings for {name}, which eks_cluster has already. Set them there."
                 )
 
+    @property
+    def allows_custom_service_accounts(self) -> bool:
+        values = self._settings.get(_INFERENCE, AddonSettings()).values
+        return values.get("enableCustomServiceAccounts") is True
+
     def before_nodes(self) -> list[Construct]:
         """The daemon sets, which a node needs as it joins, and which turn active without one."""
         addons = self._install("vpc-cni") + self._install("kube-proxy")

@@ -14,7 +14,7 @@ from constructs import Construct, DependencyGroup, IDependable
 from sagekeel.problems import shown
 from sagekeel_cdk.cluster.addons import S3_DRIVER, Addons, AddonSettings, make_tls_bucket
 from sagekeel_cdk.cluster.chart import built_chart, install_chart
-from sagekeel_cdk.cluster.grants import folder_reading, grant, tls_management
+from sagekeel_cdk.cluster.grants import bucket_listing, folder_reading, grant, tls_management
 from sagekeel_cdk.cluster.instance_groups import InstanceGroup, check_groups, check_name, vpc_config
 from sagekeel_cdk.cluster.network import (
     make_vpc,
@@ -52,6 +52,8 @@ class HyperPodCluster(Construct):
     """Depend on this to be deployed after the operator, and deleted before it."""
     instance_types: Sequence[str] = ()
     """Those of its groups; none for an imported cluster."""
+    allows_custom_service_accounts: bool = False
+    """Whether its operator is known to let an endpoint name a service account."""
 
     def __init__(
         self,
@@ -130,6 +132,7 @@ class HyperPodCluster(Construct):
         self.tls_bucket = make_tls_bucket(self)
         prerequisites = installer.after_nodes(self.resource)
         self.inference_ready = installer.inference(self.cluster_arn, self.tls_bucket, prerequisites)
+        self.allows_custom_service_accounts = installer.allows_custom_service_accounts
         self.addon_roles: Mapping[str, iam.Role] = installer.roles
         self._operators: Sequence[iam.IRole] = [installer.roles["Operator"]]
         readers = [
@@ -173,6 +176,10 @@ class HyperPodCluster(Construct):
         return grant(
             scope or self, "ModelRead", self._model_readers, folder_reading(bucket, prefix)
         )
+
+    def grant_model_listing(self, bucket: s3.IBucket, *, scope: Construct) -> Construct:
+        """Let the cluster list a model's bucket, and read nothing in it."""
+        return grant(scope, "ModelRead", self._model_readers, [bucket_listing(bucket)])
 
     def grant_tls(
         self,

@@ -19,17 +19,16 @@ from sagekeel_cdk.cluster.roles import Statement, allow, wildcards
 TLS_BUCKET_PREFIX = "hyperpod-tls"
 
 
+def bucket_listing(bucket: s3.IBucket) -> Statement:
+    # Mountpoint lists the bucket's root when a volume names no prefix, so this cannot be narrowed.
+    return allow("s3", "ListBucket", [bucket.bucket_arn])
+
+
 def folder_reading(bucket: s3.IBucket, prefix: str) -> list[Statement]:
-    key = _as_pattern(prefix)
-    statements = [
-        # Mountpoint lists the bucket's root when a volume names no prefix, so listing cannot be narrowed.
-        allow("s3", "ListBucket", [bucket.bucket_arn]),
-        allow(
-            "s3",
-            "GetObject",
-            [bucket.arn_for_objects(each) for each in ([f"{key}/*", key] if key else ["*"])],
-        ),
-    ]
+    folder = _as_pattern(prefix)
+    keys = [f"{folder}/*", folder] if folder else ["*"]
+    objects = [bucket.arn_for_objects(key) for key in keys]
+    statements = [bucket_listing(bucket), allow("s3", "GetObject", objects)]
     if encryption_key := bucket.encryption_key:
         statements.append(allow("kms", "Decrypt", [encryption_key.key_arn]))
     return statements

@@ -10,7 +10,7 @@ from sagekeel.inference.manifest.serving import RoutingStrategy
 from sagekeel.lint.manifest.operator import JUMPSTART_HAS_NO_LIMITS
 from sagekeel_cdk.inference.environment import variables
 from sagekeel_cdk.inference.operator_options import AutoScaling, KvCache, Tls
-from sagekeel_cdk.inference.operator_spec import OperatorSpec
+from sagekeel_cdk.inference.operator_spec import OperatorSpec, hand_to_operator
 from sagekeel_cdk.inference.target import Cluster, Target
 
 
@@ -53,19 +53,15 @@ class JumpStartModel(Construct):
         target = Target(self, cluster)
         target.check_nodes([instance_type])
         spec = OperatorSpec(target)
-        spec.put(
-            {
-                "model.modelId": ("model_id", model_id),
-                "model.modelVersion": ("model_version", model_version),
-                "model.acceptEula": ("accept_eula", accept_eula),
-                "server.instanceType": ("instance_type", instance_type),
-                "replicas": ("replicas", replicas),
-                "environmentVariables": ("environment", variables(id, environment)),
-                "sageMakerEndpoint.name": ("endpoint_name", endpoint_name),
-            }
-        )
+        spec.put("model.modelId", model_id=model_id)
+        spec.put("model.modelVersion", model_version=model_version)
+        spec.put("model.acceptEula", accept_eula=accept_eula)
+        spec.put("server.instanceType", instance_type=instance_type)
+        spec.put("replicas", replicas=replicas)
+        spec.put("environmentVariables", environment=variables(id, environment))
+        spec.put("sageMakerEndpoint.name", endpoint_name=endpoint_name)
         spec.put_serving(auto_scaling, tls, routing_strategy, kv_cache)
         self.name = target.default_name(JUMPSTART) if name is None else name
         self.namespace = namespace
-        self.manifest = spec.manifest(JUMPSTART, self.name, namespace, overrides, suppress)
-        target.hand_to_operator(self.manifest, wait)
+        manifest = spec.manifest(JUMPSTART, self.name, namespace, overrides, suppress)
+        self.manifest = hand_to_operator(target, manifest, wait=wait)

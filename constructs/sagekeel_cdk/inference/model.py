@@ -1,6 +1,6 @@
 """Where a model's files are."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +8,7 @@ from aws_cdk import Aws
 from aws_cdk import aws_s3 as s3
 
 from sagekeel.inference.manifest.endpoint_config import CommitSha, HuggingFaceId
+from sagekeel.inference.pod.storage import MODEL_VOLUME, Claims, Storage, downloaded
 from sagekeel.nested import plain
 from sagekeel.problems import shown
 from sagekeel_cdk.inference.environment import SecretKey
@@ -15,8 +16,6 @@ from sagekeel_cdk.inference.option_checks import check_options
 
 if TYPE_CHECKING:
     from aws_cdk.aws_fsx import IFileSystem
-
-MODEL_VOLUME = "model-weights"
 
 
 @dataclass(frozen=True)
@@ -31,39 +30,34 @@ class ModelSource:
     @classmethod
     def from_s3(
         cls, bucket: s3.IBucket | str, prefix: str = "", *, region: str | None = None
-    ) -> "ModelSource":
+    ) -> ModelSource:
         """The folder `prefix` of a bucket, given as CDK's object or by name.
 
         Args:
             region: The bucket's. By default that of the object, or for a name that of the stack.
         """
-        name, given = (
-            (bucket, None)
-            if isinstance(bucket, str)
-            else (getattr(bucket, "bucket_name", None), bucket)
-        )
+        given = None if isinstance(bucket, str) else bucket
+        name = bucket if isinstance(bucket, str) else getattr(bucket, "bucket_name", None)
         if not name or "/" in name:
             raise ValueError(
-                f"from_s3: bucket is {shown(bucket)}; it must be a bucket or its bare name, with no s3://."
+                f"from_s3: bucket is {shown(bucket)}; "
+                "it must be a bucket or its bare name, with no s3://."
             )
-        storage = {
-            "bucketName": name,
-            "region": region or (given.env.region if given else Aws.REGION),
-        }
-        return cls(
-            _config("s3", s3Storage=storage, modelLocation=_folder("from_s3", "prefix", prefix)),
-            bucket=given,
-        )
+        if not region:
+            region = given.env.region if given else Aws.REGION
+        storage = {"bucketName": name, "region": region}
+        folder = _folder("from_s3", "prefix", prefix)
+        return cls(_config("s3", s3Storage=storage, modelLocation=folder), bucket=given)
 
     @classmethod
     def from_fsx(
         cls,
-        file_system: "IFileSystem | str",
+        file_system: IFileSystem | str,
         path: str = "",
         *,
         dns_name: str | None = None,
         mount_name: str | None = None,
-    ) -> "ModelSource":
+    ) -> ModelSource:
         """The folder `path` of an FSx for Lustre file system, given as CDK's object or by id.
 
         Args:
@@ -83,7 +77,7 @@ class ModelSource:
     @classmethod
     def from_hugging_face(
         cls, model_id: str, *, commit_sha: str | None = None, token: SecretKey | None = None
-    ) -> "ModelSource":
+    ) -> ModelSource:
         """A model of the Hugging Face Hub, which each pod downloads before it starts.
 
         Args:
@@ -108,17 +102,50 @@ class ModelSource:
         return cls(_config("huggingface", huggingFaceModel=model))
 
     @classmethod
-    def from_volume(cls, volume: Mapping[str, Any]) -> "ModelSource":
-        """The root of a Kubernetes volume, such as `{"persistentVolumeClaim": {"claimName": "weights"}}`."""
+    def from_volume(cls, volume: Mapping[str, Any]) -> ModelSource:
+        """The root of a Kubernetes volume, such as `{"hostPath": {"path": "/opt/nvme/chat"}}`."""
         if not isinstance(volume, Mapping) or len(volume.keys() - {"name"}) != 1:
             raise ValueError(
-                f'from_volume: volume is {shown(volume)}; it must have one source, as in {{"hostPath": {{...}}}}.'
+                f"from_volume: volume is {shown(volume)}; "
+                'it must have one source, as in {"hostPath": {...}}.'
             )
         return cls(_config("kubernetesVolume"), volume={"name": MODEL_VOLUME, **volume})
 
     @property
     def volume_name(self) -> str:
         return str(self.volume["name"]) if self.volume else MODEL_VOLUME
+
+
+def model_list(subject: str, models: Sequence[ModelSource]) -> list[ModelSource]:
+    """The option `previous_models`, checked."""
+    if not isinstance(models, Sequence) or not all(
+        isinstance(model, ModelSource) for model in models
+    ):
+        raise ValueError(f"{subject}: previous_models must be a list of ModelSource.")
+    return list(models)
+
+
+def storage_for(subject: str, model: ModelSource, claims: Claims, download_image: str) -> Storage:
+    """How the pods of an InferenceDeployment get at `model`."""
+    folder = model.config.get("modelLocation")
+    if bucket := model.config.get("s3Storage"):
+        if "," in (folder or ""):
+            raise ValueError(
+                f"{subject}: the model's prefix is {shown(folder)}; a mount's cannot hold a comma."
+            )
+        return claims.s3(bucket["bucketName"], bucket["region"], folder)
+    if lustre := model.config.get("fsxStorage"):
+        if "mountName" not in lustre:
+            raise ValueError(
+                f"{subject}: FSx cannot be mounted without its mount name. "
+                "Give from_fsx mount_name."
+            )
+        file_system_id = lustre["fileSystemId"]
+        host = lustre.get("dnsName") or f"{file_system_id}.fsx.{Aws.REGION}.{Aws.URL_SUFFIX}"
+        return claims.fsx(file_system_id, host, lustre["mountName"], folder)
+    if hub_model := model.config.get("huggingFaceModel"):
+        return downloaded(hub_model, download_image)
+    return Storage(dict(model.volume or {}))
 
 
 def _config(source_type: str, **fields: object) -> Any:

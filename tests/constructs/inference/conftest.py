@@ -2,6 +2,7 @@ import aws_cdk as cdk
 import pytest
 from aws_cdk import aws_eks_v2
 
+from sagekeel.lint.manifest import is_ours
 from sagekeel.sources import load
 from sagekeel_cdk import ModelSource
 
@@ -35,6 +36,15 @@ class Site:
             for id, found in template["Resources"].items()
             if found["Type"].endswith(type_suffix)
         }
+
+    def applied(self):
+        """The resources that own their objects: all but each InferenceDeployment's prune."""
+        return {id: found for id, found in self.resources().items() if "Prune" not in id}
+
+    def endpoint(self, **options):
+        """The one object that has request limits, as `sagekeel lint` reads it."""
+        (found,) = [each.data for each in self.documents(**options) if is_ours(each.data)]
+        return found
 
     def documents(self, **options):
         """The objects as `sagekeel lint` reads them from cdk.out."""

@@ -81,8 +81,8 @@ def test_the_same_call_works_on_every_kind_of_cluster(site, tmp_path):
     documents = [document for document in site.documents() if is_ours(document.data)]
     assert [endpoint_of(document.data).limits for document in documents] == [LIMITS] * 12
     assert [problem for document in documents for problem in check(document)] == []
-    applied = {id: resource for id, resource in site.resources().items() if id.startswith("Chat")}
-    assert [resource["Properties"]["Overwrite"] for resource in applied.values()] == [True] * 12
+    applied = {id: resource for id, resource in site.resources("").items() if id.startswith("Chat")}
+    assert len([id for id in site.applied() if id.startswith("Chat")]) == 12
     operator = [
         id
         for id, addon in site.resources("EKS::Addon").items()
@@ -101,10 +101,10 @@ def test_a_hyperpod_cluster_may_read_the_model_before_the_pods_start(site, const
         site.stack, "Hp", eks_cluster=site.cluster, model_reader_roles=[reader]
     )
     site.add(construct, cluster=cluster)
-    ((policy_id, policy),) = site.resources("IAM::Policy").items()
-    (applied,) = site.resources().values()
-    assert ":s3:::models/chat/*" in json.dumps(policy)
-    assert policy_id in applied["DependsOn"]
+    policies = site.resources("IAM::Policy")
+    first_step = next(iter(site.resources("ObjectValue").values() or site.resources().values()))
+    assert ":s3:::models/chat/*" in json.dumps(policies)
+    assert set(policies) == set(first_step["DependsOn"])
 
 
 @both
@@ -145,7 +145,7 @@ def test_an_invalid_limit_is_refused_alike_by_the_type_by_synth_and_by_lint(make
     with pytest.raises(RuntimeError) as failed:
         site.app.synth()
     assert key + reason in str(failed.value)
-    assert f"SAGEKEEL_{python_name(key).upper()}{reason}" in str(failed.value)
+    assert f'SK302 SAGEKEEL_{python_name(key).upper()} is "{value}"' in str(failed.value)
 
     manifest["spec"]["worker"]["requestLimits"][key] = value
     assert [problem.message for problem in check_manifest(manifest)] == [key + reason]
@@ -173,7 +173,7 @@ def test_tokens_reach_the_template_as_references_of_the_right_json_type(site, co
         port=numbers["Port"],
         environment={"WORKERS": numbers["Cap"]},
     )
-    (applied,) = site.resources().values()
+    (applied,) = site.applied().values()
     written = json.dumps(applied["Properties"]["Manifest"])
     assert "Token[" not in written
     assert "e+289" not in written
@@ -181,7 +181,7 @@ def test_tokens_reach_the_template_as_references_of_the_right_json_type(site, co
     assert r'\"replicas\":", {"Ref": "Pods"}' in written
     assert r'\"WORKERS\",\"value\":\"", {"Ref": "Cap"}' in written
     assert [problem for document in site.documents() for problem in check(document)] == []
-    assert endpoint_of(site.documents(stand_ins=True)[-1].data).limits == RequestLimits(10, 5)
+    assert endpoint_of(site.endpoint(stand_ins=True)).limits == RequestLimits(10, 5)
 
 
 @both
@@ -204,7 +204,7 @@ def test_users_text_stays_text(site, construct):
     text = 'a "quoted" \\ line\n{{resolve:ssm:secret}} 模型'
     site.add(construct, environment={"PROMPT": text})
     assert "{{resolve:" not in json.dumps(site.resources())
-    assert json.dumps(text) in json.dumps(site.documents()[-1].data)
+    assert json.dumps(text) in json.dumps(site.endpoint())
 
 
 def test_default_names_are_valid_stable_and_distinct(make_site):
@@ -296,7 +296,7 @@ def test_a_bad_option_is_named_in_the_call_that_gave_it(site, construct, options
     ]
     + [
         (InferenceDeployment, option)
-        for option in ("kv_cache", "tls", "routing_strategy", "auto_scaling", "wait")
+        for option in ("kv_cache", "tls", "routing_strategy", "auto_scaling", "listen")
     ],
 )
 def test_an_option_exists_only_where_it_is_honoured(site, construct, option):

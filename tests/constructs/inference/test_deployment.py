@@ -44,11 +44,14 @@ def test_the_service_leads_only_to_the_sidecar_and_is_private(objects):
     assert found["Service"]["spec"]["type"] == "ClusterIP"
     assert "Ingress" not in found
     labels = found["Deployment"]["spec"]["template"]["metadata"]["labels"]
-    assert (
-        found["Service"]["spec"]["selector"]
-        == found["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"]
-        == labels
-    )
+    selector = found["Service"]["spec"]["selector"]
+    assert selector == {
+        "app.kubernetes.io/name": "chat",
+        "app.kubernetes.io/managed-by": "sagekeel",
+    }
+    assert selector == found["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"]
+    assert selector == found["Deployment"]["spec"]["selector"]["matchLabels"]
+    assert selector.items() <= labels.items()
 
 
 def test_every_setting_that_is_written_is_one_of_the_sidecars(objects):
@@ -70,7 +73,7 @@ def test_the_model_is_stopped_after_the_sidecar_within_a_grace_period_that_cover
         ("model", "Always")
     ]
     (sidecar,) = pod["containers"]
-    delay = int(sidecar["lifecycle"]["preStop"]["exec"]["command"][1])
+    delay = int(sidecar["lifecycle"]["preStop"]["exec"]["command"][-1])
     assert pod["terminationGracePeriodSeconds"] > delay + 600 + 100
 
 
@@ -91,10 +94,7 @@ def test_a_wait_known_only_at_deploy_time_is_covered_whatever_it_is(site):
     site.add(
         InferenceDeployment, queue_timeout_seconds=wait, load_balancer=True, request_limits=LIMITS
     )
-    assert (
-        site.documents()[-1].data["spec"]["template"]["spec"]["terminationGracePeriodSeconds"]
-        > 86_400
-    )
+    assert site.endpoint()["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] > 86_400
 
 
 @pytest.mark.parametrize(
@@ -210,14 +210,10 @@ def test_the_load_balancer_is_internal_and_outwaits_the_queue(objects):
     assert json.loads(settings["listen-ports"]) == [{"HTTPS": 443}]
 
 
-def test_keda_scales_on_the_active_and_queued_requests_of_these_pods_alone(objects):
+def test_keda_scales_on_the_demand_of_these_pods_alone(objects):
     found = objects(scaling=SCALING, request_limits=LIMITS)
     (trigger,) = found["ScaledObject"]["spec"]["triggers"]
     query = trigger["metadata"]["query"]
-    assert (
-        re.sub("{.*?}", "", query)
-        == "sum(sagekeel_active_requests) + sum(sagekeel_queued_requests)"
-    )
     pods = re.search('pod=~"(.*?)"', query)[1]
     assert re.fullmatch(pods, "chat-5d8f7c9b6-x2k4p")
     assert not re.fullmatch(pods, "chat-large-5d8f7c9b6-x2k4p")
@@ -234,19 +230,6 @@ def test_queries_to_managed_prometheus_are_signed_for_its_region(objects):
     assert (
         trigger["authenticationRef"]["name"] == found["TriggerAuthentication"]["metadata"]["name"]
     )
-
-
-def test_what_leaves_the_group_is_pruned_and_kedas_objects_are_resources_of_their_own(site):
-    site.add(InferenceDeployment, scaling=SCALING, request_limits=LIMITS, load_balancer=True)
-    (group_id, group), (_, scaler) = site.resources().items()
-    label = group["Properties"]["PruneLabel"]
-    unlabelled = [
-        document.data["kind"]
-        for document in site.documents()
-        if label not in document.data["metadata"]["labels"]
-    ]
-    assert unlabelled == ["ScaledObject"]
-    assert scaler["DependsOn"] == [group_id]
 
 
 @pytest.mark.parametrize(

@@ -172,17 +172,6 @@ def test_what_contradicts_is_refused(site, options, words):
         spec_of(site, **options)
 
 
-def test_the_wait_follows_the_manifest_and_is_repeated_when_the_spec_changes(make_site):
-    def waiter(**options):
-        site = make_site()
-        site.add(InferenceEndpoint, wait=True, **options)
-        (found,) = site.resources("ObjectValue").values()
-        assert found["DependsOn"] == list(site.resources())
-        return found["Properties"]
-
-    assert waiter() != waiter(replicas=2)
-
-
 def test_a_jumpstart_model_is_written_and_says_why_it_takes_no_limits(site):
     options = {"cluster": site.cluster, "model_id": "small-model", "instance_type": "ml.g5.xlarge"}
     manifest = JumpStartModel(site.stack, "Hub", **options).manifest

@@ -1,0 +1,205 @@
+"""Runs kubectl during a deploy, through CDK's provider: one step after another."""
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from aws_cdk import Duration, Fn, RemovalPolicy, aws_eks, aws_eks_v2
+from constructs import Construct, IDependable
+
+from sagekeel.inference.kinds import Manifest
+from sagekeel_cdk.cluster.orchestrator import is_eks_v1
+from sagekeel_cdk.tokens import TokenJson
+
+# A wait runs in one call of CDK's kubectl function, which Lambda ends after 15 minutes.
+_LONGEST_WAIT_MINUTES = 14
+# CDK's provider always runs `kubectl patch`. With this in place of an object, that does nothing.
+_NO_OBJECT = "--help"
+# CDK's provider waits until kubectl prints text. This byte is no UTF-8, so it keeps it waiting.
+_NOT_TEXT = r'"\xff"'
+
+
+class Kubectl:
+    """Each method adds one resource to `scope`, which depends on the one before.
+
+    CDK's provider gives `kubectl get` one argument and a JSONPath. So `which` is one --selector or
+    --field-selector, and `items` is a JSONPath into the list that it selects.
+    """
+
+    def __init__(self, scope: Construct, eks: Any) -> None:
+        self._scope = scope
+        self._eks = eks
+        self._cdk = _module_for(scope.node.id, eks)
+        self._prerequisites: list[IDependable] = []
+
+    def after(self, *prerequisites: IDependable) -> None:
+        """Hold the next step until these are deployed."""
+        self._prerequisites += prerequisites
+
+    def apply(
+        self,
+        id: str,
+        manifests: Sequence[Manifest],
+        *,
+        overwrite: bool | str,
+        removal_policy: RemovalPolicy | None = None,
+    ) -> ManifestResource:
+        """Create or update objects, and delete them when the resource goes.
+
+        Args:
+            overwrite: Whether a create takes over objects that exist. It may be a token.
+        """
+        step = self._cdk.KubernetesManifest(
+            self._scope,
+            id,
+            cluster=self._eks,
+            manifest=[],
+            prune=False,
+            removal_policy=removal_policy,
+        )
+        self._add(step)
+        resource = ManifestResource(self._scope, step)
+        resource.set("Overwrite", overwrite)
+        resource.set_objects(manifests)
+        return resource
+
+    def look_up(
+        self,
+        id: str,
+        *,
+        types: str,
+        namespace: str,
+        which: str,
+        json_path: str,
+        again_for: Manifest | None = None,
+    ) -> str:
+        """What `kubectl get` prints, as a token. The deploy waits until it prints anything.
+
+        Args:
+            json_path: Without its outer braces.
+            again_for: Look again whenever this changes.
+        """
+        step = self._cdk.KubernetesObjectValue(
+            self._scope,
+            id,
+            cluster=self._eks,
+            object_type=types,
+            object_namespace=namespace,
+            object_name=which,
+            json_path=json_path,
+            timeout=Duration.minutes(_LONGEST_WAIT_MINUTES),
+        )
+        self._add(step)
+        self._repeat(step, again_for)
+        return str(step.value)
+
+    def wait_until(self, id: str, manifest: Manifest, condition: str) -> None:
+        """After each change to an object, wait until a JSONPath comparison holds for it."""
+        # A JSONPath can filter only a list, so ask for a list of one.
+        self.look_up(
+            id,
+            types=resource_type(manifest),
+            namespace=namespace_of(manifest),
+            which=named(manifest),
+            json_path=f".items[?({condition})].metadata.name",
+            again_for=manifest,
+        )
+
+    def wait_until_none(
+        self, id: str, *, types: str, namespace: str, which: str, items: str, goal: str
+    ) -> None:
+        """Wait until the JSONPath `items` finds nothing. A time-out's message holds `goal`."""
+        json_path = f'range {items}}}{{{_NOT_TEXT}}}{{end}}{{"{goal}"'
+        self.look_up(id, types=types, namespace=namespace, which=which, json_path=json_path)
+
+    def patch_if(
+        self, id: str, manifest: Manifest, *, which: str, items: str, patch: list[Any]
+    ) -> None:
+        """At each change to an object, send it a JSON patch if the JSONPath `items` finds any."""
+        reference = f"{resource_type(manifest)}/{manifest['metadata']['name']}"
+        candidates = self.look_up(
+            f"{id}Needed",
+            types=resource_type(manifest),
+            namespace=namespace_of(manifest),
+            which=which,
+            json_path=f'range {items}}}{reference},{{end}}{{"{_NO_OBJECT}"',
+            again_for=manifest,
+        )
+        step = self._cdk.KubernetesPatch(
+            self._scope,
+            id,
+            cluster=self._eks,
+            resource_name=Fn.select(0, Fn.split(",", candidates)),
+            resource_namespace=namespace_of(manifest),
+            patch_type=self._cdk.PatchType.JSON,
+            apply_patch={},
+            restore_patch={},
+            removal_policy=RemovalPolicy.RETAIN,  # There is nothing to restore.
+        )
+        self._add(step)
+        text = TokenJson(self._scope, patch).text()
+        _custom_resource(step).add_property_override("ApplyPatchJson", text)
+        self._repeat(step, manifest)
+
+    def _add(self, step: Construct) -> None:
+        step.node.add_dependency(*self._prerequisites)
+        self._prerequisites = [step]
+
+    def _repeat(self, step: Construct, manifest: Manifest | None) -> None:
+        if manifest:
+            # Nothing reads this property. When it changes, CloudFormation runs the step again.
+            text = TokenJson(self._scope, manifest["spec"]).text()
+            _custom_resource(step).add_property_override("Spec", text)
+
+
+class ManifestResource:
+    """The CloudFormation resource of one `Kubectl.apply`."""
+
+    def __init__(self, scope: Construct, step: Construct) -> None:
+        self._scope = scope
+        self._resource: Any = step.node.default_child
+        self.prune_label = f"aws.cdk.eks/prune-{step.node.addr}"
+        """The label that CDK would put on its objects."""
+
+    def set(self, name: str, value: object) -> None:
+        self._resource.add_property_override(name, value)
+
+    def set_objects(self, manifests: Sequence[Manifest]) -> None:
+        self.set("Manifest", TokenJson(self._scope, manifests).text())
+
+
+def namespace_of(manifest: Manifest) -> str:
+    return str(manifest["metadata"].get("namespace") or "default")
+
+
+def named(manifest: Manifest) -> str:
+    """The argument that narrows a list to this object."""
+    return f"--field-selector=metadata.name={manifest['metadata']['name']}"
+
+
+def resource_type(manifest: Manifest) -> str:
+    """Such as services, or ingresses.networking.k8s.io."""
+    kind = manifest["kind"].lower()
+    plural = f"{kind}es" if kind.endswith("s") else f"{kind}s"
+    group, _, _ = manifest["apiVersion"].rpartition("/")
+    return f"{plural}.{group}" if group else plural
+
+
+def _custom_resource(step: Construct) -> Any:
+    return step.node.find_child("Resource").node.default_child
+
+
+def _module_for(subject: str, cluster: Any) -> ModuleType:
+    if not hasattr(cluster, "add_manifest"):
+        raise ValueError(
+            f"{subject}: cluster is {cluster!r}; "
+            "it must be a cluster of aws_eks or aws_eks_v2, or a HyperPodCluster."
+        )
+    if is_eks_v1(cluster):
+        return aws_eks
+    if cluster.kubectl_provider is None:
+        raise ValueError(
+            f"{subject}: the cluster has no kubectl provider, so nothing can apply a manifest to "
+            "it. Give it kubectl_provider_options, or kubectl_provider if it is imported."
+        )
+    return aws_eks_v2

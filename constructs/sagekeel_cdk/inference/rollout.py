@@ -1,0 +1,186 @@
+"""The steps of a deploy, in an order in which neither it nor its roll-back loses an endpoint."""
+
+from collections.abc import Mapping, Sequence
+
+from aws_cdk import RemovalPolicy
+
+from sagekeel.inference.kinds import Manifest, is_autoscaled
+from sagekeel.inference.pod.deployment import (
+    MODEL_LABEL,
+    SMALL_FLEET,
+    SMALL_FLEET_UNAVAILABLE,
+    USUAL_UNAVAILABLE,
+    ModelDeployment,
+    Replicas,
+)
+from sagekeel.inference.pod.storage import Storage
+from sagekeel.nested import merged, value_at
+from sagekeel_cdk.inference.kubectl import Kubectl, named, namespace_of, resource_type
+from sagekeel_cdk.inference.target import Target
+from sagekeel_cdk.tokens import TokenJson
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+_AUTOSCALED = "sagekeel/autoscaled"
+_WORKLOAD = "sagekeel/workload"
+_OBSERVED = "@.status.observedGeneration==@.metadata.generation"
+_MAX_UNAVAILABLE = ("spec", "strategy", "rollingUpdate", "maxUnavailable")
+
+
+def deploy_operator_object(
+    target: Target,
+    manifest: Manifest,
+    *,
+    wait: bool,
+    adopt: bool = False,
+    removal_policy: RemovalPolicy | None = None,
+) -> None:
+    kubectl = target.kubectl
+    id = target.resource_id(manifest)
+    if is_autoscaled(manifest):
+        manifest = _leave_count_to_autoscaler(kubectl, manifest)
+    kubectl.apply(id, [manifest], overwrite=adopt, removal_policy=removal_policy)
+    if wait:
+        # Until the operator has seen this version, the state is that of the last one.
+        kubectl.wait_until("Observed", manifest, _OBSERVED)
+        kubectl.wait_until("Deployed", manifest, '@.status.state=="DeploymentComplete"')
+
+
+def deploy_workload(
+    target: Target,
+    plan: ModelDeployment,
+    workload: Manifest,
+    *,
+    companions: Sequence[Manifest],
+    scalers: Sequence[Manifest],
+    previous: Sequence[Storage],
+    wait: bool,
+) -> None:
+    """Deploy `workload`, which is `plan`'s with the user's overrides, and all that goes with it."""
+    kubectl = target.kubectl
+    id = target.resource_id(workload)
+    owner_label = f"sagekeel/owner-{target.identity('owner')}"
+    names_are_free = _names_are_free(kubectl, [*companions, workload], owner_label)
+    if plan.replicas.autoscaled:
+        workload = _leave_count_to_autoscaler(kubectl, workload)
+
+    # With `overwrite`, a create that failed part-way can be tried again over what it left.
+    group = kubectl.apply(id, [], overwrite=names_are_free)
+    labels = {group.prune_label: "", owner_label: ""}
+    companions = [_labelled(manifest, labels) for manifest in companions]
+    group.set_objects([*companions, _labelled(workload, {**labels, _WORKLOAD: ""})])
+
+    if value_at(workload, *_MAX_UNAVAILABLE) == USUAL_UNAVAILABLE:
+        _let_small_fleet_roll(kubectl, workload)
+    for scaler in scalers:
+        # kubectl prunes only its own kinds, so each of KEDA's is a resource by itself.
+        kubectl.apply(target.resource_id(scaler), [scaler], overwrite=False)
+    if wait:
+        _wait_for_rollout(kubectl, workload, plan.replicas)
+    _wait_for_old_model(kubectl, plan, previous)
+
+    # What has left the group is deleted only now, when no pod needs it. This step is retained,
+    # since the group deletes the same objects, and rolling back its creation must not.
+    prune = kubectl.apply("Prune", companions, overwrite=True, removal_policy=RemovalPolicy.RETAIN)
+    prune.set("PruneLabel", f"{group.prune_label},!{_WORKLOAD}")
+    prune.set("Spec", TokenJson(target.scope, workload["spec"]).text())
+
+
+def _names_are_free(kubectl: Kubectl, manifests: Sequence[Manifest], owner_label: str) -> str:
+    """A token that is "true" unless one of the objects exists without `owner_label`."""
+    namespaced = [manifest for manifest in manifests if "namespace" in manifest["metadata"]]
+    # A claim is named for its workload, so it clashes only if that does.
+    guarded = [manifest for manifest in namespaced if manifest["kind"] != "PersistentVolumeClaim"]
+    types = dict.fromkeys(map(resource_type, guarded))
+    names = dict.fromkeys(manifest["metadata"]["name"] for manifest in guarded)
+    clashes = [f"{_with_name(name)}.kind" for name in names]
+    return kubectl.look_up(
+        "NamesAreFree",
+        types=",".join(types),
+        namespace=namespace_of(manifests[-1]),
+        which=f"--selector=!{owner_label}",
+        json_path="}{".join(['"true"', *clashes]),
+    )
+
+
+def _leave_count_to_autoscaler(kubectl: Kubectl, manifest: Manifest) -> Manifest:
+    """Hand over the count of an object that may have had a fixed one. Returns what to apply.
+
+    `kubectl apply` resets a field that the last manifest had and the new one lacks, which would
+    leave one pod. So, once, a patch makes kubectl forget the last manifest. It then could not
+    remove any other field either, so the same patch swaps in the new spec, with the live count.
+    """
+    annotation = "/metadata/annotations/" + LAST_APPLIED.replace("/", "~1")
+    kubectl.patch_if(
+        "KeepReplicas",
+        manifest,
+        which=f"--selector=!{_AUTOSCALED}",
+        items=f"{_with_name(manifest['metadata']['name'])}.metadata.annotations",
+        patch=[
+            {"op": "add", "path": "/newSpec", "value": manifest["spec"]},
+            {"op": "copy", "from": "/spec/replicas", "path": "/newSpec/replicas"},
+            {"op": "move", "from": "/newSpec", "path": "/spec"},
+            {"op": "add", "path": annotation, "value": "{}"},
+        ],
+    )
+    return _labelled(manifest, {_AUTOSCALED: ""})
+
+
+def _let_small_fleet_roll(kubectl: Kubectl, workload: Manifest) -> None:
+    """No one percentage frees an accelerator of two pods, and spares most of a large fleet."""
+    path = "/" + "/".join(_MAX_UNAVAILABLE)
+    kubectl.patch_if(
+        "RollSmallFleet",
+        workload,
+        which=named(workload),
+        items=f".items[?(@.spec.replicas<{SMALL_FLEET})]",
+        patch=[{"op": "add", "path": path, "value": SMALL_FLEET_UNAVAILABLE}],
+    )
+
+
+def _wait_for_rollout(kubectl: Kubectl, workload: Manifest, replicas: Replicas) -> None:
+    """The tests of `kubectl rollout status`, one to a step: a JSONPath has no `and`."""
+    kubectl.wait_until("Observed", workload, _OBSERVED)
+    if replicas.fewest == 0:
+        return  # A status leaves out a count of 0, so no comparison would hold.
+    kubectl.wait_until("Updated", workload, "@.status.updatedReplicas==@.status.replicas")
+    # An autoscaler may ask for more pods than the nodes hold, which is no fault of this deploy.
+    needed = replicas.fewest if replicas.autoscaled else "@.spec.replicas"
+    kubectl.wait_until("Available", workload, f"@.status.availableReplicas>={needed}")
+
+
+def _wait_for_old_model(
+    kubectl: Kubectl, plan: ModelDeployment, previous: Sequence[Storage]
+) -> None:
+    """Wait until no pod runs on a claim that is about to be deleted, with its grant.
+
+    CloudFormation runs this step only when the models change.
+    """
+    terms = [f"{label}={value}" for label, value in plan.selector.items()]
+    kept = [each.source_digest for each in (plan.storage, *previous) if each.source_digest]
+    if kept:
+        terms.append(f"{MODEL_LABEL} notin ({','.join(kept)})")
+    if plan.storage.source_digest:
+        # A pod with no MODEL_LABEL is known by its claim.
+        claim = plan.storage.volume["persistentVolumeClaim"]["claimName"]
+        pods = f'.items[?(@.spec.volumes[0].persistentVolumeClaim.claimName!="{claim}")]'
+    else:
+        terms.append(MODEL_LABEL)
+        pods = ".items[*]"
+    kubectl.wait_until_none(
+        "OldModelStopped",
+        types="pods",
+        namespace=plan.namespace,
+        which=f"--selector={','.join(terms)}",
+        items=f"{pods}.status.containerStatuses[?(@.state.running)]",
+        goal="No pod runs the last model. To deploy without this wait, list it in previous_models.",
+    )
+
+
+def _with_name(name: str) -> str:
+    return f'.items[?(@.metadata.name=="{name}")]'
+
+
+def _labelled(manifest: Manifest, labels: Mapping[str, str]) -> Manifest:
+    labelled: Manifest = merged(manifest, {"metadata": {"labels": labels}})
+    return labelled
