@@ -16,6 +16,7 @@ lazy from sagekeel.inference.endpoint import endpoint_of
 
 _TIMES_SHOWN = 10
 _NAMES_SHOWN = 12
+_PEERS_ASKED = 8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -116,8 +117,10 @@ def _endpoint_lines(endpoint: Mapping[str, Any]) -> Iterator[str]:
     if endpoint["replicas"] is not None:
         about += f", {counted(endpoint['replicas'], 'pod')}"
     yield f"Endpoint {endpoint['name']} ({about}): on each pod,"
-    for line in (*_limit_lines(endpoint), *endpoint["notes"]):
+    for line in (*_limit_lines(endpoint), *_fleet_lines(endpoint), *_order_lines(endpoint)):
         yield f"  {line}"
+    for note in endpoint["notes"]:
+        yield f"  {note}"
 
 
 def _limit_lines(endpoint: Mapping[str, Any]) -> Iterator[str]:
@@ -132,6 +135,32 @@ def _limit_lines(endpoint: Mapping[str, Any]) -> Iterator[str]:
         wait = format_duration(endpoint["queue_timeout"])
         yield f"{waiters} up to {wait} for a slot, and else {status},"
     yield f"request {endpoint['first_refused']} and later ones are refused at once with {status}."
+
+
+def _fleet_lines(endpoint: Mapping[str, Any]) -> Iterator[str]:
+    fleet = endpoint["fleet"]
+    if fleet is None:
+        return
+    if not fleet["peers"]:
+        yield "The pods do not share slots: a full pod refuses requests while others are idle."
+        return
+    yield "The pods share slots: a request that finds none free runs on a peer that has one."
+    yield (
+        f"Of a burst on one of {fleet['pods']} pods, {fleet['running']} run at once and "
+        f"{fleet['waiting']} wait; request {fleet['first_refused']} is the first refused."
+    )
+    if fleet["pods"] > _PEERS_ASKED + 1:
+        yield f"A request asks {_PEERS_ASKED} peers, so refusals can begin somewhat sooner."
+
+
+def _order_lines(endpoint: Mapping[str, Any]) -> Iterator[str]:
+    if priorities := endpoint["priorities"]:
+        ranks = [*priorities.items(), ("any other request", 0)]
+        ranks.sort(key=lambda entry: entry[1], reverse=True)
+        listed = ", ".join(f"{name} ({rank})" for name, rank in ranks)
+        yield f"A free slot goes to the highest rank: {listed}."
+    if header := endpoint["tenant_header"]:
+        yield f"Tenants, told apart by the header {header}, share the slots evenly."
 
 
 def _requests(first: int, last: int, verb: str) -> str:

@@ -43,6 +43,9 @@ def explain_endpoint(endpoint: Endpoint) -> dict[str, Any]:
         "queue_timeout": endpoint.queue_timeout,
         "first_refused": None,
         "overflow_status": None,
+        "fleet": None,
+        "priorities": endpoint.priorities,
+        "tenant_header": endpoint.tenant_header,
     }
     if limits.max_concurrent_requests:
         explained |= {
@@ -50,8 +53,28 @@ def explain_endpoint(endpoint: Endpoint) -> dict[str, Any]:
             "max_queue_size": limits.max_queue_size,
             "first_refused": limits.max_concurrent_requests + limits.max_queue_size + 1,
             "overflow_status": limits.overflow_status_code,
+            "fleet": _explain_fleet(endpoint, limits.max_concurrent_requests),
         }
     return explained
+
+
+def _explain_fleet(endpoint: Endpoint, cap: float) -> dict[str, Any] | None:
+    """What becomes of a burst that lands on one of several pods. None if there is only one."""
+    pods = endpoint.replicas
+    if pods is None:  # It scales: take the fewest pods that make a fleet.
+        pods = max(endpoint.min_replicas or 0, 2)
+    if pods < 2:
+        return None
+    pods_used = pods if endpoint.peers else 1
+    running = pods_used * cap
+    waiting = pods_used * endpoint.limits.max_queue_size
+    return {
+        "pods": pods,
+        "peers": endpoint.peers,
+        "running": running,
+        "waiting": waiting,
+        "first_refused": running + waiting + 1,
+    }
 
 
 def _explain_step(step: DeclaredStep, defaults: Mapping[str, Any]) -> dict[str, Any]:

@@ -52,3 +52,28 @@ def test_fallback_types_and_the_jobs_own_retries_are_told(explain, make):
     output = explain(make.pipeline(make.training(arguments=arguments)))
     assert "tries ml.g6.xlarge, then ml.g5.xlarge" in output
     assert "up to 3 times (RetryStrategy)" in output
+
+
+def deployment(replicas, **settings):
+    settings = {"MAX_CONCURRENT_REQUESTS": "4", "MAX_QUEUE_SIZE": "2", **settings}
+    env = [{"name": f"SAGEKEEL_{name}", "value": value} for name, value in settings.items()]
+    pod = {"containers": [{"name": "proxy", "env": env}], "terminationGracePeriodSeconds": 120}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "chat"},
+        "spec": {"replicas": replicas, "selector": {}, "template": {"spec": pod}},
+    }
+
+
+def test_peers_take_a_burst_that_lands_on_one_pod(explain):
+    output = explain(deployment(3, PEERS="chat-peers.default.svc"))
+    assert "one of 3 pods, 12 run at once and 6 wait; request 19 is the first refused" in output
+    assert "refuses requests while others are idle" in explain(deployment(3))
+    assert "share slots" not in explain(deployment(1))
+
+
+def test_priorities_and_tenants_are_told(explain):
+    output = explain(deployment(1, PRIORITIES="batch=-10,chat=10", TENANT_HEADER="x-team"))
+    assert "chat (10), any other request (0), batch (-10)" in output
+    assert "header x-team" in output
