@@ -1,8 +1,54 @@
 """CDK constructs for SageMaker pipelines and HyperPod inference, checked at synth time."""
 
-from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+
+# Lazy, so that an app with only a pipeline does not wait for CDK's EKS modules.
+lazy from sagekeel_cdk.cluster import AddonSettings, HyperPodCluster, InstanceGroup
+lazy from sagekeel_cdk.container_image import ContainerImage
+lazy from sagekeel_cdk.inference import (
+    AutoScaling,
+    CloudWatchTrigger,
+    InferenceDeployment,
+    InferenceEndpoint,
+    JumpStartModel,
+    KvCache,
+    ModelSource,
+    PrometheusTrigger,
+    QueueScaling,
+    SecretKey,
+    Tls,
+)
+lazy from sagekeel_cdk.pipeline import (
+    AutoMLStep,
+    CallbackStep,
+    ClarifyCheckStep,
+    Condition,
+    ConditionStep,
+    Execution,
+    Expression,
+    FailStep,
+    Get,
+    Input,
+    Join,
+    JsonGet,
+    LambdaStep,
+    ModelStep,
+    ParameterBoolean,
+    ParameterFloat,
+    ParameterInteger,
+    ParameterString,
+    Pipeline,
+    ProcessingStep,
+    QualityCheckStep,
+    Range,
+    RawStep,
+    RegisterModelStep,
+    S3Prefix,
+    Step,
+    TrainingStep,
+    TransformStep,
+    TuningStep,
+)
 
 if find_spec("aws_cdk") is None:
     raise ModuleNotFoundError(
@@ -10,26 +56,49 @@ if find_spec("aws_cdk") is None:
         name="aws_cdk",
     )
 
-_SUBPACKAGES = ("pipeline", "inference", "cluster")
-
-if TYPE_CHECKING:
-    from sagekeel_cdk.cluster import *  # noqa: F403
-    from sagekeel_cdk.inference import *  # noqa: F403
-    from sagekeel_cdk.pipeline import *  # noqa: F403
-else:
-    # Names are loaded on first use, so that an app with only a pipeline does not wait for CDK's EKS modules.
-
-    def _subpackages():
-        return (import_module(f"{__name__}.{name}") for name in _SUBPACKAGES)
-
-    def __dir__():
-        return [name for subpackage in _subpackages() for name in subpackage.__all__]
-
-    def __getattr__(name):
-        if name == "__all__":
-            return __dir__()
-        if name[:1].isupper():
-            for subpackage in _subpackages():
-                if name in subpackage.__all__:
-                    return getattr(subpackage, name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__all__ = [
+    "AddonSettings",
+    "AutoMLStep",
+    "AutoScaling",
+    "CallbackStep",
+    "ClarifyCheckStep",
+    "CloudWatchTrigger",
+    "Condition",
+    "ConditionStep",
+    "ContainerImage",
+    "Execution",
+    "Expression",
+    "FailStep",
+    "Get",
+    "HyperPodCluster",
+    "InferenceDeployment",
+    "InferenceEndpoint",
+    "Input",
+    "InstanceGroup",
+    "Join",
+    "JsonGet",
+    "JumpStartModel",
+    "KvCache",
+    "LambdaStep",
+    "ModelSource",
+    "ModelStep",
+    "ParameterBoolean",
+    "ParameterFloat",
+    "ParameterInteger",
+    "ParameterString",
+    "Pipeline",
+    "ProcessingStep",
+    "PrometheusTrigger",
+    "QualityCheckStep",
+    "QueueScaling",
+    "Range",
+    "RawStep",
+    "RegisterModelStep",
+    "S3Prefix",
+    "SecretKey",
+    "Step",
+    "Tls",
+    "TrainingStep",
+    "TransformStep",
+    "TuningStep",
+]

@@ -1,20 +1,22 @@
-"""The container images that constructs take, and how each gives its URI and the right to pull it."""
+"""The container images that constructs take: the URI of each, and the right to pull it."""
 
 import re
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from aws_cdk import Aws
 from aws_cdk import aws_iam as iam
+from constructs import Construct
 
 from sagekeel.tokens import is_unresolved
+from sagekeel_cdk.container_image import ContainerImage
 
 if TYPE_CHECKING:
     from aws_cdk.aws_ecr import IRepository
     from aws_cdk.aws_ecr_assets import DockerImageAsset, TarballImageAsset
     from aws_cdk.aws_ecs import EcrImage
 
-Image: TypeAlias = "str | DockerImageAsset | TarballImageAsset | IRepository | EcrImage"
-"""A URI, an image asset, an ECR repository (its `latest` tag), or `ContainerImage.from_ecr_repository(...)`."""
+type Image = str | ContainerImage | DockerImageAsset | TarballImageAsset | IRepository | EcrImage
+"""An ECR repository stands for its `latest` tag."""
 
 _TOKEN = r"\$\{Token\[[^\]]*\]\}"
 _ECR_URI = re.compile(
@@ -29,38 +31,47 @@ _PULL = [
 ]
 
 
-def image_uri(image: Image) -> str:
-    """The reference by which a container runtime pulls `image`. Anything that is not an image raises ValueError."""
+def image_uri(image: Image, scope: Construct | None = None) -> str:
+    """The reference by which a container runtime pulls `image`. Anything else raises ValueError.
+
+    Args:
+        scope: Gives the region of a ContainerImage. Other images know their own.
+    """
+    if isinstance(image, ContainerImage):
+        if scope is None:
+            raise ValueError("image is a ContainerImage; here, give its uri(stack).")
+        return image.uri(scope)
     # By attribute, not by class: importing CDK's ECS module alone takes a third of a second.
     if hasattr(image, "repository_uri_for_tag"):
         return image.repository_uri_for_tag("latest")
     uri = getattr(image, "image_uri", None) or getattr(image, "image_name", image)
     if not isinstance(uri, str) or not uri.strip():
         raise ValueError(
-            f"image is {image!r}; it must be a URI, a DockerImageAsset, a TarballImageAsset, an ECR repository, "
-            "or ContainerImage.from_ecr_repository(...)."
+            f"image is {image!r}; it must be a URI, a ContainerImage, a DockerImageAsset, a "
+            "TarballImageAsset, an ECR repository, or ecs.ContainerImage.from_ecr_repository(...)."
         )
     return uri
 
 
 def grant_pull(image: Image, grantee: iam.IGrantable) -> None:
-    """Let `grantee` pull `image` from ECR, in whichever account it is. Other registries need no grant."""
+    """Let `grantee` pull `image` from ECR, in any account. Other registries need no grant."""
     repository = getattr(image, "repository", image)
-    if arn := getattr(repository, "repository_arn", None) or _repository_arn(image_uri(image)):
-        iam.Grant.add_to_principal(grantee=grantee, actions=_PULL, resource_arns=[arn])
-        iam.Grant.add_to_principal(
-            grantee=grantee, actions=["ecr:GetAuthorizationToken"], resource_arns=["*"]
-        )
+    arn = getattr(repository, "repository_arn", None) or _repository_arn(image_uri(image))
+    if arn is None:
+        return
+    iam.Grant.add_to_principal(grantee=grantee, actions=_PULL, resource_arns=[arn])
+    iam.Grant.add_to_principal(
+        grantee=grantee, actions=["ecr:GetAuthorizationToken"], resource_arns=["*"]
+    )
 
 
 def _repository_arn(uri: str) -> str | None:
     if match := _ECR_URI.match(uri):
-        # A token at the very end may hold the tag as well as the name, and then the name is not known.
-        name = (
-            "*" if uri.endswith(match["name"]) and is_unresolved(match["name"]) else match["name"]
-        )
+        name = match["name"]
+        if uri.endswith(name) and is_unresolved(name):
+            name = "*"  # A token at the very end may hold the tag as well as the name.
         return f"arn:{Aws.PARTITION}:ecr:{match['region']}:{match['account']}:repository/{name}"
-    registry_is_unresolved = is_unresolved(uri.partition("/")[0])
-    return (
-        f"arn:{Aws.PARTITION}:ecr:{Aws.REGION}:*:repository/*" if registry_is_unresolved else None
-    )
+    registry = uri.partition("/")[0]
+    if is_unresolved(registry):
+        return f"arn:{Aws.PARTITION}:ecr:{Aws.REGION}:*:repository/*"
+    return None

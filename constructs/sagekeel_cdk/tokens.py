@@ -14,6 +14,8 @@ import jsii
 from aws_cdk import CfnParameter, Fn, IStableStringProducer, Lazy, Stack, Token, Tokenization
 from constructs import Construct
 
+from sagekeel_cdk.image_accounts import MAPPING_PREFIX
+
 # A string token, a number token, or a whole list that is one token, as each looks in compact JSON.
 _TOKEN = re.compile(r'\$\{Token\[[\w:.-]+\]\}|-1\.\d{10,16}e\+289|\["#\{Token\[[\w:.-]+\]\}"\]')
 _IDENTIFIER_ATTRIBUTE = re.compile(r"(Arn|Name|Id|Url|Uri)$")
@@ -125,6 +127,8 @@ def _is_identifier(value: Any, token: str) -> bool:
             return name.startswith("AWS::") or _refers_to_resource(token)
         case {"Fn::GetAtt": [_, str(attribute)]}:
             return bool(_IDENTIFIER_ATTRIBUTE.search(attribute))
+        case {"Fn::FindInMap": [str(mapping), *_]}:
+            return mapping.startswith(MAPPING_PREFIX)
         case {"Fn::Sub": str(template)}:
             return _literal(template) == template and "${" not in template.replace("${AWS::", "")
         case {"Fn::Select": [_, {"Fn::Split": [_, whole]}]}:

@@ -14,6 +14,7 @@ from aws_cdk import aws_iam as iam
 
 from sagekeel.permissions.account import Account
 from sagekeel.tokens import token_for
+from sagekeel_cdk.container_image import ContainerImage
 from sagekeel_cdk.images import Image, image_uri
 from sagekeel_cdk.pipeline.expressions import Expression, Parameter
 from sagekeel_cdk.pipeline.uploads import Upload
@@ -132,6 +133,8 @@ def supplied_image(image: "Image | Expression") -> Any:
     """An `image` option as it stands in a step's JSON."""
     if isinstance(image, Expression):
         return image
+    if isinstance(image, ContainerImage):
+        return Supplied(lambda supplies: supplies.once(image, lambda: image.uri(supplies.pipeline)))
     uri = _image_uri(image)
     return (
         uri if isinstance(image, str) else Supplied(lambda supplies: supplies.image_uri(image, uri))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from sagekeel.tokens import is_unresolved
+from sagekeel_cdk.container_image import ContainerImage
 from sagekeel_cdk.images import Image
 from sagekeel_cdk.pipeline.code import CHANNEL, Code, CodePath, code_of
 from sagekeel_cdk.pipeline.expressions import Expression, Get, Number, Text
@@ -153,7 +154,8 @@ def training_job(
     hyperparameters: dict[str, Any] = texts("hyperparameters", options.get("hyperparameters")) or {}
     script_mode = options.get("script_mode")
     if script_mode is None:
-        script_mode = isinstance(image, str) and bool(_HAS_TOOLKIT.search(image))
+        uri = f"/{image.repository}" if isinstance(image, ContainerImage) else image
+        script_mode = isinstance(uri, str) and bool(_HAS_TOOLKIT.search(uri))
     if script := code_of(
         options.get("code"), options.get("entry_point"), sources, packed=script_mode
     ):

@@ -14,7 +14,12 @@ from sagekeel.sources import assembly
 from sagekeel.sources.intrinsics import Resolver
 
 # China, so that any ARN which assumes the usual partition shows.
-PSEUDO = {"AWS::Partition": "aws-cn", "AWS::Region": "cn-north-1", "AWS::AccountId": "111122223333"}
+PSEUDO = {
+    "AWS::Partition": "aws-cn",
+    "AWS::Region": "cn-north-1",
+    "AWS::AccountId": "111122223333",
+    "AWS::URLSuffix": "amazonaws.com.cn",
+}
 IMAGE = "444455556666.dkr.ecr.cn-north-1.amazonaws.com.cn/team/jobs:1"
 
 
@@ -38,7 +43,8 @@ class Deployed:
             for id, resource in self.template["Resources"].items()
         }
         resolver = Resolver(
-            {"Parameters": self.template.get("Parameters")}, {**PSEUDO, **parameters}
+            {key: self.template.get(key) for key in ("Parameters", "Mappings")},
+            {**PSEUDO, **parameters},
         )
         self.resources = {
             path: resolver.resolve(self._named(self.template["Resources"][id]))

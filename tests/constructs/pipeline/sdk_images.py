@@ -1,0 +1,27 @@
+"""Prints the SageMaker SDK's URI of each image, in each region. It runs beside the SDK alone."""
+
+import json
+
+from sagemaker.core import image_uris
+
+
+def uris(framework, version, **options):
+    versions = image_uris.config_for_framework(framework)["training"]["versions"]
+    return {
+        region: image_uris.retrieve(framework, region, version, image_scope="training", **options)
+        for region in versions[version]["registries"]
+    }
+
+
+def each_version(framework):
+    versions = image_uris.config_for_framework(framework)["training"]["versions"]
+    # XGBoost's version 1 is the retired algorithm, in another repository.
+    return {version: uris(framework, version) for version in versions if version != "1"}
+
+
+if __name__ == "__main__":
+    pytorch = {}
+    for version in ("2.8.0", "2.9.0", "2.10.0"):
+        pytorch[version] = uris("pytorch", version, instance_type="ml.g5.xlarge")
+    found = {"xgboost": each_version("xgboost"), "sklearn": each_version("sklearn")}
+    print(json.dumps({**found, "pytorch": pytorch}))
