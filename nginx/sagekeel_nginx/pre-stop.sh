@@ -7,3 +7,4 @@ set -eu
 for run in "${TMPDIR:-/tmp}"/sagekeel-sidecar.*/; do
     touch "$run/stopping"
 done
+sleep 0.1 # The sidecar has seen the mark by then.

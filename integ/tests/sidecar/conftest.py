@@ -90,3 +90,13 @@ def logged():
         return found()
 
     return lines
+
+
+@pytest.fixture
+def start_fleet(start_service):
+    """Starts so many native pods that are peers, and gives them in a list."""
+
+    def start(count, limits, **options):
+        return start_service(limits, runtime="native", replicas=count, peers=True, **options).pods
+
+    return start

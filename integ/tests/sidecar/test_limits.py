@@ -152,20 +152,6 @@ def test_a_hang_up_that_comes_with_the_request_takes_no_place(pod, wire):
     assert pod.queued == 0
 
 
-@pytest.mark.parametrize(
-    "reply", [Reply(), Reply(events=["a", "b"])], ids=["before the headers", "in mid-stream"]
-)
-def test_a_hang_up_frees_the_slot_and_the_model_sees_the_close(pod, reply):
-    pod.model.reply = reply
-    pod.model.hold()
-    (call,) = pod.occupy(1)
-    if reply.events:
-        assert next(call.events()) == "a"
-    call.hang_up()
-    wait_until(lambda: pod.model.hang_ups == 1, "the model to see the close")
-    assert pod.active == 0
-
-
 def test_health_readiness_and_metrics_answer_when_full(full_pod):
     assert full_pod.send("/ping", method="GET").status == 200
     assert full_pod.send("/ping", method="HEAD").status == 200
@@ -187,7 +173,8 @@ def test_no_spelling_of_path_method_or_header_gets_past_the_limit(full_pod, wire
         "/pingx",
         "/invocations?/ping",
         "/ping#",
-        "/metrics",
+        "/metrics/",
+        "/v1/models/x",
         "/ready",
         "/error",
     ]

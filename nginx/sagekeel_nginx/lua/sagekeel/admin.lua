@@ -1,20 +1,43 @@
 -- The admin port's /metrics and /ready. Neither takes a slot, so both answer under any load.
 local answers = require("sagekeel.answers")
+local directory = require("sagekeel.peers.directory")
 local json = require("sagekeel.json")
 local metrics = require("sagekeel.metrics")
-local proxy = require("sagekeel.proxy")
+local pod = require("sagekeel.pod")
+local readiness = require("sagekeel.readiness")
+local waiting = require("sagekeel.waiting")
 
-local M = { health_path = proxy.settings.health_path }
+local M = {}
 
 function M.metrics()
+    local gauges = {
+        slots = pod.settings.max_concurrent_requests,
+        active = pod.admission.active,
+        queued = waiting.count,
+        abandoned = 0,
+        relayed = 0,
+        shedding = pod.admission:is_shedding(pod.now()) and 1 or 0,
+        model_ready = readiness.verdict.is_ready and 1 or 0,
+        upload_bytes = pod.uploads.used,
+        peers = #directory.peers,
+    }
+    for _, ticket in pairs(pod.tickets) do
+        if ticket.grant then gauges.relayed = gauges.relayed + 1 end
+        if ticket.left_at and ticket.state == "active" then
+            gauges.abandoned = gauges.abandoned + 1
+        end
+    end
     ngx.header["Content-Type"] = "text/plain; version=0.0.4; charset=utf-8"
-    ngx.print(metrics.render(proxy.admission, proxy.uploads))
+    ngx.print(metrics.render(gauges))
 end
 
 function M.ready()
-    local status = ngx.location.capture("/model-health").status
-    local ready = status >= 200 and status < 400 -- As a Kubernetes probe of the model would judge it.
-    return answers.send(ready and 200 or 503, json.object("ready", ready, "model_status", status))
+    local verdict = readiness.check()
+    return answers.send(verdict.is_ready and 200 or 503, json.object(
+        "ready", verdict.is_ready,
+        "model_status", verdict.status,
+        "reason", verdict.reason
+    ))
 end
 
 return M

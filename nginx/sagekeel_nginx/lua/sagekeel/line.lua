@@ -1,23 +1,34 @@
--- A line of waiters that any of them can leave in constant time. A waiter is a table, in one line at a time.
+-- A doubly linked list. A member is a table, which can be in one line at a time.
 local Line = {}
 Line.__index = Line
 
 function Line.new()
-    return setmetatable({ length = 0, oldest = nil, newest = nil }, Line)
+    return setmetatable({ length = 0, first = nil, last = nil }, Line)
 end
 
-function Line:join(waiter)
-    local last = self.newest
-    waiter.older, waiter.newer = last, nil
-    if last then last.newer = waiter else self.oldest = waiter end
-    self.newest, self.length = waiter, self.length + 1
+--- With `previous` nil, the member goes first.
+function Line:insert_after(previous, member)
+    local following = self.first
+    if previous then following = previous.following end
+    member.previous = previous
+    member.following = following
+    if previous then previous.following = member else self.first = member end
+    if following then following.previous = member else self.last = member end
+    self.length = self.length + 1
 end
 
-function Line:remove(waiter)
-    local older, newer = waiter.older, waiter.newer
-    if older then older.newer = newer else self.oldest = newer end
-    if newer then newer.older = older else self.newest = older end
-    waiter.older, waiter.newer, self.length = nil, nil, self.length - 1
+function Line:append(member)
+    self:insert_after(self.last, member)
+end
+
+function Line:remove(member)
+    local previous = member.previous
+    local following = member.following
+    if previous then previous.following = following else self.first = following end
+    if following then following.previous = previous else self.last = previous end
+    member.previous = nil
+    member.following = nil
+    self.length = self.length - 1
 end
 
 return Line

@@ -1,12 +1,29 @@
--- Counts what happens, and writes it in Prometheus's text format. The five model_* names are those of AWS's sidecar.
-local MILLISECONDS = { 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000, 60000, 120000, 300000, math.huge }
+-- Counts what happens, and writes it in Prometheus's text format.
+-- The five model_* names are those of AWS's sidecar.
+local MILLISECONDS = {
+    5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000, 60000, 120000, 300000, math.huge,
+}
 local SECONDS = { 0, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, math.huge }
-local REASONS = { "queue_full", "queue_timeout", "deadline", "upload_space", "body_too_large", "bad_request", "grpc" }
+local REFUSALS = {
+    "queue_full", "queue_timeout", "deadline", "displaced", "upload_space", "body_too_large",
+    "bad_request", "grpc",
+}
+local ERRORS = {
+    "model_error", "model_unreachable", "model_timeout", "model_broke_off", "model_bad_answer",
+    "abandoned_timeout", "peer_lost", "caller_stalled", "internal",
+}
+local DIRECTIONS = { "sent", "received" }
+
+local function zeros(keys)
+    local counts = {}
+    for _, key in ipairs(keys) do counts[key] = 0 end
+    return counts
+end
 
 local Histogram = {}
 Histogram.__index = Histogram
 
-local function histogram(bounds)
+function Histogram.new(bounds)
     local counts = {}
     for index in ipairs(bounds) do counts[index] = 0 end
     return setmetatable({ bounds = bounds, counts = counts, sum = 0 }, Histogram)
@@ -15,58 +32,95 @@ end
 function Histogram:observe(value)
     local index = 1
     while value > self.bounds[index] do index = index + 1 end
-    self.counts[index], self.sum = self.counts[index] + 1, self.sum + value
+    self.counts[index] = self.counts[index] + 1
+    self.sum = self.sum + value
 end
 
+-- A sample is what follows the metric's name on its line.
+
 function Histogram:samples()
-    local samples, total = {}, 0
+    local samples = {}
+    local total = 0
     for index, bound in ipairs(self.bounds) do
         total = total + self.counts[index]
-        samples[index] = ('_bucket{le="%s"} %d'):format(bound == math.huge and "+Inf" or bound, total)
+        local label = bound == math.huge and "+Inf" or bound
+        table.insert(samples, ('_bucket{le="%s"} %d'):format(label, total))
     end
-    samples[#samples + 1] = ("_sum %.3f"):format(self.sum)
-    samples[#samples + 1] = ("_count %d"):format(total)
+    table.insert(samples, ("_sum %.3f"):format(self.sum))
+    table.insert(samples, ("_count %d"):format(total))
+    return samples
+end
+
+local function labelled(label, keys, counts)
+    local samples = {}
+    for index, key in ipairs(keys) do
+        samples[index] = ('{%s="%s"} %d'):format(label, key, counts[key])
+    end
     return samples
 end
 
 local M = {
     invocations = 0,
-    errors = 0,
+    model_errors = 0,
     hang_ups = 0,
+    give_ups = 0,
+    peer_messages = 0,
     dropped_log_lines = 0,
-    refusals = {},
-    latency = histogram(MILLISECONDS),
-    first_byte = histogram(MILLISECONDS),
-    queue_wait = histogram(SECONDS),
+    refusals = zeros(REFUSALS),
+    errors = zeros(ERRORS),
+    handoffs = zeros(DIRECTIONS),
+    latency = Histogram.new(MILLISECONDS),
+    first_byte = Histogram.new(MILLISECONDS),
+    queue_wait = Histogram.new(SECONDS),
 }
-for _, reason in ipairs(REASONS) do M.refusals[reason] = 0 end
 
-function M.render(admission, uploads)
+--- `gauges` has the numbers that other modules keep.
+function M.render(gauges)
     local lines = {}
-    local function family(name, kind, help, samples)
-        lines[#lines + 1] = ("# HELP %s %s\n# TYPE %s %s\n"):format(name, help, name, kind)
-        for _, sample in ipairs(type(samples) == "table" and samples or { (" %d"):format(samples) }) do
-            lines[#lines + 1] = name .. sample .. "\n"
-        end
-    end
-    local refusals = {}
-    for index, reason in ipairs(REASONS) do
-        refusals[index] = ('{reason="%s"} %d'):format(reason, M.refusals[reason])
+    local function family(kind, name, samples, help)
+        table.insert(lines, ("# HELP %s %s\n# TYPE %s %s\n"):format(name, help, name, kind))
+        if type(samples) == "number" then samples = { (" %d"):format(samples) } end
+        for _, sample in ipairs(samples) do table.insert(lines, name .. sample .. "\n") end
     end
 
-    family("model_invocations_total", "counter", "Requests sent to the model.", M.invocations)
-    family("model_errors_total", "counter", "Invocations that ended in a 5xx or a broken answer.", M.errors)
-    family("model_concurrent_requests", "gauge", "Requests at the model.", admission.active)
-    family("model_latency_milliseconds", "histogram", "From taking a slot to freeing it.", M.latency:samples())
-    family("model_ttfb_milliseconds", "histogram", "From taking a slot to the first byte.", M.first_byte:samples())
-    family("sagekeel_active_requests", "gauge", "Requests that hold a slot.", admission.active)
-    family("sagekeel_queued_requests", "gauge", "Requests that wait for a slot.", admission.queue.length)
-    family("sagekeel_queue_wait_seconds", "histogram", "How long invocations waited.", M.queue_wait:samples())
-    family("sagekeel_shedding", "gauge", "1 while the newest waiter goes first.", admission:is_shedding() and 1 or 0)
-    family("sagekeel_refusals_total", "counter", "Requests that the sidecar refused.", refusals)
-    family("sagekeel_hang_ups_total", "counter", "Callers who left before their answer ended.", M.hang_ups)
-    family("sagekeel_upload_bytes", "gauge", "Space reserved for request bodies.", uploads.used)
-    family("sagekeel_dropped_log_lines_total", "counter", "Lines lost to a stalled log reader.", M.dropped_log_lines)
+    family("counter", "model_invocations_total", M.invocations, "Requests sent to the model.")
+    family("counter", "model_errors_total", M.model_errors,
+        "Invocations that ended in a 5xx or a broken answer.")
+    family("gauge", "model_concurrent_requests", gauges.active, "Requests at the model.")
+    family("histogram", "model_latency_milliseconds", M.latency:samples(),
+        "From taking a slot to freeing it.")
+    family("histogram", "model_ttfb_milliseconds", M.first_byte:samples(),
+        "From taking a slot to the first byte.")
+
+    family("gauge", "sagekeel_slots", gauges.slots, "The cap on active requests; 0 is no limit.")
+    family("gauge", "sagekeel_active_requests", gauges.active, "Requests that hold a slot.")
+    family("gauge", "sagekeel_abandoned_requests", gauges.abandoned,
+        "Requests that hold a slot though their callers have left.")
+    family("gauge", "sagekeel_queued_requests", gauges.queued, "Requests that wait for a slot.")
+    family("histogram", "sagekeel_queue_wait_seconds", M.queue_wait:samples(),
+        "How long invocations waited.")
+    family("gauge", "sagekeel_shedding", gauges.shedding, "1 while the newest waiter goes first.")
+    family("counter", "sagekeel_refusals_total", labelled("reason", REFUSALS, M.refusals),
+        "Requests that the sidecar refused.")
+    family("counter", "sagekeel_errors_total", labelled("reason", ERRORS, M.errors),
+        "Requests that failed.")
+    family("counter", "sagekeel_hang_ups_total", M.hang_ups,
+        "Callers who left before their answer ended.")
+    family("counter", "sagekeel_give_ups_total", M.give_ups,
+        "Callers who had to wait, and ran out of time before their answer began.")
+    family("gauge", "sagekeel_model_ready", gauges.model_ready,
+        "0 if the last readiness check failed.")
+    family("gauge", "sagekeel_upload_bytes", gauges.upload_bytes,
+        "Space reserved for request bodies.")
+    family("counter", "sagekeel_dropped_log_lines_total", M.dropped_log_lines,
+        "Lines lost to a stalled log reader.")
+
+    family("gauge", "sagekeel_peers", gauges.peers, "Other pods that this one knows of.")
+    family("counter", "sagekeel_handoffs_total", labelled("direction", DIRECTIONS, M.handoffs),
+        "Requests handed to a peer, or taken from one.")
+    family("gauge", "sagekeel_relayed_requests", gauges.relayed,
+        "Requests that arrived here and are running on a peer.")
+    family("counter", "sagekeel_peer_messages_total", M.peer_messages, "Messages sent to peers.")
     return table.concat(lines)
 end
 

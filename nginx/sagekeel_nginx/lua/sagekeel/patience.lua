@@ -14,7 +14,9 @@ return function(variables)
     for _, header in ipairs(HEADERS) do
         local text = variables[header.variable]
         local number = text and decimal(text)
-        if number and number > 0 then shortest = math.min(shortest or math.huge, number * header.seconds) end
+        if number and number > 0 then
+            shortest = math.min(shortest or math.huge, number * header.seconds)
+        end
     end
     return shortest
 end

@@ -1,4 +1,4 @@
--- Shares out the space that request bodies may take. An upload that does not fit waits, unread, until it does.
+-- Shares out the space that request bodies may take. One that does not fit waits until it does.
 local Line = require("sagekeel.line")
 
 local MEMORY = 32 * 2 ^ 20
@@ -14,38 +14,45 @@ function Uploads.new(space, wake)
     return setmetatable({ space = space, used = 0, waiting = Line.new(), wake = wake }, Uploads)
 end
 
+--- Raises `ticket.space` to `bytes`, if they fit.
 function Uploads:take(ticket, bytes)
-    if self.used + bytes > self.space then return false end
-    self.used, ticket.space = self.used + bytes, bytes
+    local used = self.used - (ticket.space or 0) + bytes
+    if used > self.space then return false end
+    self.used = used
+    ticket.space = bytes
     return true
 end
 
---- Sets `ticket.space`, now or, while `ticket.space_wanted` is set, later.
+--- Raises `ticket.space` to `bytes`: now or, while `ticket.space_wanted` is set, later.
 function Uploads:reserve(ticket, bytes)
     if not self:take(ticket, bytes) then
         ticket.space_wanted = bytes
-        self.waiting:join(ticket)
+        self.waiting:append(ticket)
     end
 end
 
---- Whether a body that has just been given its space may skip the disk, which costs several times the CPU.
+--- Whether a body that has just been given its space may skip the disk, which costs far more CPU.
 function Uploads:fits_in_memory(bytes)
     return bytes <= Uploads.LARGEST_IN_MEMORY and self.used <= MEMORY
 end
 
---- Gives back all of a ticket's space beyond `keep` bytes, or its place in the line.
+local function stop_waiting(self, ticket)
+    ticket.space_wanted = nil
+    self.waiting:remove(ticket)
+end
+
+--- Gives back all of a ticket's space beyond `keep` bytes, and its place in the line.
 function Uploads:release(ticket, keep)
-    if ticket.space_wanted then
-        ticket.space_wanted = nil
-        return self.waiting:remove(ticket)
-    end
+    if ticket.space_wanted then stop_waiting(self, ticket) end
     if not ticket.space or ticket.space <= keep then return end
-    self.used, ticket.space = self.used - ticket.space + keep, keep
-    local waiter = self.waiting.oldest
+    self.used = self.used - ticket.space + keep
+    ticket.space = keep
+
+    local waiter = self.waiting.first
     while waiter do
-        local following = waiter.newer
+        local following = waiter.following
         if self:take(waiter, waiter.space_wanted) then
-            self:release(waiter)
+            stop_waiting(self, waiter)
             self.wake(waiter)
         end
         waiter = following
