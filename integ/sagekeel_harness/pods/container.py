@@ -19,7 +19,7 @@ from sagekeel_harness.docker_engine import docker_engine
 from sagekeel_harness.janitor import if_killed
 from sagekeel_harness.pods.model_image import ModelImage
 from sagekeel_harness.pods.settings import address_variables
-from sagekeel_harness.pods.sockets import Address, reserved_address
+from sagekeel_harness.pods.sockets import Address, PeersUnavailable, reserved_address
 from sagekeel_harness.ports import LOOPBACK
 from sagekeel_nginx import ADMIN_PORT, CONTEXT, PORT, WRITABLE_FOLDER, pre_stop_command
 
@@ -91,7 +91,7 @@ def container_sidecar(
             env = {**settings, **address_variables(address, upstream)}
             container = stack.enter_context(_running(image, env, (), **_LOCKED_DOWN))
         elif address:
-            raise SagekeelError(
+            raise PeersUnavailable(
                 "This engine's containers cannot be peers, since they do not share this "
                 "machine's loopback. Install nginx with Lua, and pods run on that."
             )

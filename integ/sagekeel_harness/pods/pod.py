@@ -12,7 +12,7 @@ from sagekeel_harness.pods.model import ScriptedModel
 from sagekeel_harness.pods.model_image import ModelImage
 from sagekeel_harness.pods.native import native_sidecar
 from sagekeel_harness.pods.settings import Source, settings_of
-from sagekeel_harness.pods.sockets import Address
+from sagekeel_harness.pods.sockets import Address, PeersUnavailable
 from sagekeel_harness.pods.waiting import PATIENCE, wait_until
 from sagekeel_harness.ports import LOOPBACK
 from sagekeel_nginx import native_nginx_problem
@@ -229,7 +229,7 @@ class Pod(Listener):
         try:
             sidecar = stack.enter_context(container_sidecar(self.settings, upstream, self._address))
         except SagekeelError as error:
-            if not self._why_not_native:
+            if not self._why_not_native or isinstance(error, PeersUnavailable):
                 raise
             raise SagekeelError(
                 f"A pod needs nginx with Lua, or Docker. {self._why_not_native} {error}"

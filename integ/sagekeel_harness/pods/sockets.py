@@ -13,6 +13,10 @@ from sagekeel_harness.ports import LOOPBACK, reserved_port
 BACKLOG = 4096
 
 
+class PeersUnavailable(SagekeelError):
+    """Local pods cannot be peers on this machine. The message says why."""
+
+
 @dataclass(frozen=True)
 class Address:
     """Where one sidecar listens."""
@@ -32,7 +36,7 @@ def reserved_address() -> Iterator[Address]:
 def peer_addresses(count: int) -> Iterator[list[Address]]:
     """Addresses for pods that are peers: the same two ports, on 127.0.0.2, 127.0.0.3 and so on."""
     if sys.platform != "linux":
-        raise SagekeelError(
+        raise PeersUnavailable(
             "Local pods can be peers only on Linux, where each has a loopback address of its own."
         )
     with reserved_address() as shared:

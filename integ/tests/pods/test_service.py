@@ -70,3 +70,17 @@ def test_a_pod_is_drained_under_load_and_no_request_is_lost(start_service):
     assert answers == [b"data: a\n\ndata: b\n\n"] * (
         len(leaving.model.seen) + len(staying.model.seen)
     )
+
+
+def test_peers_fill_every_slot_before_anyone_is_refused(start_service):
+    service = start_service(RequestLimits(2), replicas=3, peers=True, balancing="random")
+    models = [pod.model for pod in service.pods]
+    for model in models:
+        model.hold()
+    calls = [service.send() for _ in range(6)]
+    wait_until(lambda: sum(model.active for model in models) == 6)
+    assert service.send().status == 429
+    for model in models:
+        model.release()
+    assert [call.status for call in calls] == [200] * 6
+    assert [model.peak for model in models] == [2, 2, 2]
