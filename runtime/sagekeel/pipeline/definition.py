@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sagekeel.nested import required_at, value_at
+from sagekeel.nested import items_at, required_at, value_at
 from sagekeel.pipeline.declarations import Declarations
 from sagekeel.pipeline.expressions import expressions_in
 from sagekeel.pipeline.parameters import KINDS, declared_type
@@ -18,6 +18,7 @@ from sagekeel.retry.decision import AUTOMATIC, narrowed
 from sagekeel.retry.policy import RetryPolicy
 
 VERSION = "2020-12-01"
+ON_SUCCESS = "Completed"
 
 
 class Branch(NamedTuple):
@@ -25,6 +26,15 @@ class Branch(NamedTuple):
     """The name of the Condition step that holds the branch."""
     outcome: bool
     """The outcome on which the branch runs."""
+
+
+class Dependency(NamedTuple):
+    """One entry of DependsOn, as written: lint reports what is malformed."""
+
+    path: Path
+    step: Any
+    trigger: Any
+    """How that step must end for this one to start."""
 
 
 @dataclass(frozen=True)
@@ -99,12 +109,13 @@ def declarations_of(definition: Mapping[str, Any]) -> Declarations:
 
 
 def without_branches(step: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A step's own content: a Condition step less the steps that it holds."""
-    branches = type_of(step).branches
+    """A step's own content, less the steps that it holds."""
+    kind = type_of(step)
+    held = kind.branches + kind.unchecked_arguments
     arguments = step.get("Arguments")
-    if not branches or not isinstance(arguments, Mapping):
+    if not held or not isinstance(arguments, Mapping):
         return step
-    own_arguments = {key: value for key, value in arguments.items() if key not in branches}
+    own_arguments = {key: value for key, value in arguments.items() if key not in held}
     return {**step, "Arguments": own_arguments}
 
 
@@ -117,10 +128,18 @@ def branch_of(definition: Mapping[str, Any], path: Path) -> Branch | None:
     return None
 
 
+def dependencies_of(step: Mapping[str, Any]) -> Iterator[Dependency]:
+    """Each entry of DependsOn is a step's name, or an object with Step and perhaps Trigger."""
+    for path, entry in items_at(step, "DependsOn"):
+        if isinstance(entry, dict):
+            yield Dependency(path, entry.get("Step"), entry.get("Trigger", ON_SUCCESS))
+        else:
+            yield Dependency(path, entry, ON_SUCCESS)
+
+
 def needs_of(definition: Mapping[str, Any], path: Path, step: Mapping[str, Any]) -> frozenset[str]:
     """The steps that `step` waits for: its DependsOn, those it refers to, and its Condition."""
-    depends_on = step.get("DependsOn")
-    names = list(depends_on) if isinstance(depends_on, list) else []
+    names: list[object] = [dependency.step for dependency in dependencies_of(step)]
     if branch := branch_of(definition, path):
         names.append(branch.condition)
     for _, expression in expressions_in(without_branches(step)):

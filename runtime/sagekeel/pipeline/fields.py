@@ -4,7 +4,7 @@ A rule sees only what is certain. An expression, a token or a rehearsal's stand-
 given, but has no value.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from sagekeel.pipeline.declarations import Declarations
@@ -27,7 +27,7 @@ type Problems = Iterator[Problem]
 class Fields:
     """One object in a request. It may be missing, or be known only when the pipeline runs."""
 
-    __slots__ = ("_defaults", "_is_opaque", "data", "path")
+    __slots__ = ("_defaults", "data", "is_opaque", "path")
 
     def __init__(
         self, value: Any, path: Path = (), defaults: Mapping[str, Any] = frozendict()
@@ -36,7 +36,8 @@ class Fields:
         self.data: Mapping[str, Any] = value if is_plain else {}
         self.path = path
         self._defaults = defaults
-        self._is_opaque = not is_plain and value is not None
+        self.is_opaque = not is_plain and value is not None
+        """Whether an expression or a token stands for it, so that it may hold anything."""
 
     def __bool__(self) -> bool:
         return bool(self.data)
@@ -44,7 +45,7 @@ class Fields:
     def __getitem__(self, key: str) -> Fields:
         """The object at `key`."""
         child = Fields(self.data.get(key), (*self.path, key), self._defaults)
-        child._is_opaque |= self._is_opaque
+        child.is_opaque |= self.is_opaque
         return child
 
     def each(self, key: str) -> list[Fields]:
@@ -63,7 +64,7 @@ class Fields:
 
     def lacks(self, key: str) -> bool:
         """Whether `key` is certainly not given."""
-        return not self._is_opaque and not self.has(key)
+        return not self.is_opaque and not self.has(key)
 
     def value(self, key: str) -> Any:
         """The single value at `key`, if it is known. Text may hold tokens."""
@@ -161,6 +162,13 @@ def at_most(holder: Fields, key: str, limit: float) -> Problems:
     value = holder.number(key)
     if value is not None and value > limit:
         yield holder.problem(NOT_ALLOWED, key, f"is {value}; SageMaker allows at most {limit}.")
+
+
+def one_of(holder: Fields, key: str, numbers: Collection[int]) -> Problems:
+    value = holder.number(key)
+    if value is not None and value not in numbers:
+        allowed = ", ".join(map(str, numbers))
+        yield holder.problem(NOT_ALLOWED, key, f"is {value}; SageMaker allows {allowed}.")
 
 
 def distinct(holders: Iterable[Fields], *keys: str) -> Problems:

@@ -68,6 +68,11 @@ def built_in_algorithm(uri: str) -> str | None:
     return algorithm if account in _ALGORITHM_ACCOUNTS.split() else None
 
 
+def runs_only_aws_code(uri: str) -> bool:
+    """Whether it is certainly a built-in algorithm that takes no script, as XGBoost can."""
+    return built_in_algorithm(uri) not in (None, _XGBOOST)
+
+
 def can_checkpoint(algorithm: str) -> bool:
     """Whether a built-in algorithm saves checkpoints, and so may wait long for spot capacity."""
     return algorithm in _CHECKPOINTING_ALGORITHMS

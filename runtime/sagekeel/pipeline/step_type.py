@@ -74,6 +74,9 @@ class StepType:
     required_keys: tuple[str, ...] = ()
     branches: tuple[str, ...] = ()
     """The keys in its Arguments that hold other steps: first those for true, then for false."""
+    unchecked_arguments: tuple[str, ...] = ()
+    """The keys in its Arguments that sagekeel does not look into, such as a loop's steps."""
+    needs_arguments = False
 
     # Retries and caching.
     retries: Literal["documented", "disputed", "unsupported"] = "disputed"

@@ -5,7 +5,7 @@ from importlib.resources import files
 import pytest
 
 from sagekeel.pipeline.images import built_in_algorithm
-from sagekeel.pipeline.instances import has_local_storage, has_nvidia_gpus
+from sagekeel.pipeline.instances import has_local_storage, has_nvidia_gpus, local_storage_gb
 from sagekeel.pipeline.shapes import named_shape
 
 
@@ -19,6 +19,9 @@ def test_what_a_name_tells_agrees_with_ec2s_own_table():
         facts = ec2[name[3:]]
         assert has_local_storage(name) == facts["InstanceStorageSupported"], name
         assert has_nvidia_gpus(name) == ("NVIDIA" in str(facts.get("GpuInfo"))), name
+        if size := local_storage_gb(name):
+            assert size == facts["InstanceStorageInfo"]["TotalSizeInGB"], name
+    assert sum(local_storage_gb(name) is not None for name in names) > 50
 
 
 @pytest.mark.parametrize(

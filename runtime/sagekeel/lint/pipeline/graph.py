@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from sagekeel.lint.pipeline.references import UNKNOWN_REFERENCE
 from sagekeel.lint.pipeline.structure import DUPLICATE_NAME
-from sagekeel.nested import items_at
-from sagekeel.pipeline.definition import branch_of, needs_of
+from sagekeel.pipeline.definition import ON_SUCCESS, branch_of, dependencies_of, needs_of
 from sagekeel.pipeline.key_checks import KnownNames
 from sagekeel.pipeline.step_types import type_of
 from sagekeel.problems import Code, Path, Problem, shown
@@ -22,6 +21,13 @@ class _Node(NamedTuple):
     path: Path
     step: Mapping[str, Any]
     needs: list[str]
+
+    @property
+    def needs_success(self) -> list[str]:
+        """Those of `needs` that must have run and succeeded."""
+        dependencies = dependencies_of(self.step)
+        may_fail = {str(each.step) for each in dependencies if each.trigger != ON_SUCCESS}
+        return [name for name in self.needs if name not in may_fail]
 
 
 def graph_problems(
@@ -50,10 +56,10 @@ def graph_problems(
 def _dependency_problems(nodes: Mapping[str, _Node]) -> Iterator[Problem]:
     step_names = KnownNames(nodes)
     for name, node in nodes.items():
-        for path, other in items_at(node.step, "DependsOn"):
+        for path, other, _ in dependencies_of(node.step):
             if isinstance(other, str) and (complaint := step_names.complaint("step", other)):
                 yield UNKNOWN_REFERENCE.at(node.path + path, f"{name}: {complaint}")
-        for other in node.needs:
+        for other in node.needs_success:
             if other in nodes and type_of(nodes[other].step).always_fails:
                 message = f"{name}: It waits for the Fail step {other}, so it can never run."
                 yield NEVER_RUNS.at(node.path, message)
@@ -82,7 +88,7 @@ def _both_branches_problems(
         node = nodes[name]
         true_bits = 0
         false_bits = 0
-        for other in node.needs:
+        for other in node.needs_success:
             true_bits |= needs_true.get(other, 0)
             false_bits |= needs_false.get(other, 0)
         branch = branch_of(definition, node.path)

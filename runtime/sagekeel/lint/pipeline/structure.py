@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sagekeel.durations import parse_iso_duration
-from sagekeel.pipeline.definition import VERSION, entries
+from sagekeel.pipeline.definition import ON_SUCCESS, VERSION, dependencies_of, entries
 from sagekeel.pipeline.key_checks import (
     MALFORMED,
     UNKNOWN_TO_US,
@@ -48,6 +48,7 @@ _STEP_KEYS = (
     "CacheConfig",
     "RetryPolicies",
 )
+_TRIGGERS = (ON_SUCCESS, "Failed", "Stopped", "Any")
 _NAME = re.compile("[A-Za-z0-9_-]+")
 
 
@@ -133,9 +134,9 @@ def step_problems(step: Mapping[str, Any], is_in_branch: bool) -> Iterator[Probl
         yield _unknown_type_problem(type_name)
 
     arguments = step.get("Arguments")
-    if arguments is None:
-        yield FRAGMENT.at((), "Arguments is missing; SageMaker needs it on every step.")
-    elif not isinstance(arguments, dict):
+    if arguments is None and kind.needs_arguments:
+        yield FRAGMENT.at((), f"Arguments is missing; a {type_name} step needs it.")
+    elif not isinstance(arguments, dict | None):
         message = f"Arguments is {shown(arguments)}; it must be an object."
         yield MALFORMED.at(("Arguments",), message)
     if kind.branches and is_in_branch:
@@ -143,13 +144,32 @@ def step_problems(step: Mapping[str, Any], is_in_branch: bool) -> Iterator[Probl
     for key in kind.required_keys:
         if not step.get(key):
             yield MALFORMED.at((), f"{key} is missing; a {type_name} step needs it.")
-    depends_on = step.get("DependsOn")
-    if depends_on is not None and not _is_list_of(depends_on, "String"):
-        message = f"DependsOn is {shown(depends_on)}; it must be a list of step names."
-        yield MALFORMED.at(("DependsOn",), message)
+    yield from _depends_on_problems(step)
     for problem in _cache_problems(step.get("CacheConfig")):
         yield problem.under(("CacheConfig",))
     yield from kind.key_problems(step)
+
+
+def _depends_on_problems(step: Mapping[str, Any]) -> Iterator[Problem]:
+    depends_on = step.get("DependsOn")
+    if depends_on is None:
+        return
+    dependencies = list(dependencies_of(step))
+    names = [dependency.step for dependency in dependencies]
+    if not isinstance(depends_on, list) or not _is_list_of(names, "String"):
+        message = f"DependsOn is {shown(depends_on)}; it must be a list of step names."
+        yield MALFORMED.at(("DependsOn",), message)
+        return
+    for path, _, trigger in dependencies:
+        if trigger not in _TRIGGERS and not is_unresolved(trigger):
+            message = f"Trigger is {shown(trigger)}; it must be one of {', '.join(_TRIGGERS)}."
+            yield MALFORMED.at((*path, "Trigger"), message)
+        elif trigger != ON_SUCCESS:
+            yield UNKNOWN_TO_US.at(
+                (*path, "Trigger"),
+                f"sagekeel cannot rehearse the trigger {shown(trigger)}: "
+                "a rehearsal starts this step only if the other succeeds.",
+            )
 
 
 def _unknown_type_problem(type_name: str) -> Problem:

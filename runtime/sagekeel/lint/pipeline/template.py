@@ -29,9 +29,10 @@ def resource_problems(properties: Mapping[str, Any]) -> Iterator[Problem]:
     definition = fields["PipelineDefinition"]
     yield from _unknown_key_problems(fields, (*_AS_IN_THE_API, "PipelineDefinition"))
     yield from _unknown_key_problems(definition, (_BODY, _LOCATION))
-    for key in ("PipelineName", "RoleArn"):
-        if fields.lacks(key):
-            yield fields.problem(FRAGMENT, key, "is missing; CloudFormation requires it.")
+    yield from _missing_key_problems(fields, ("PipelineName", "RoleArn"))
+    if location := definition[_LOCATION]:
+        yield from _unknown_key_problems(location, ("Bucket", "Key", "Version", "ETag"))
+        yield from _missing_key_problems(location, ("Bucket", "Key"))
     yield from at_most_one(definition, _BODY, _LOCATION)
     if definition.has(_BODY) and not isinstance(definition.data[_BODY], str):
         complaint = "must be text. Write the JSON as a string, or wrap it in Fn::ToJsonString."
@@ -42,6 +43,12 @@ def resource_problems(properties: Mapping[str, Any]) -> Iterator[Problem]:
         if fields.has(key):
             for problem in value_problems(_coerced(key, properties[key]), shapes[key], key):
                 yield problem.under((key,))
+
+
+def _missing_key_problems(holder: Fields, required: tuple[str, ...]) -> Iterator[Problem]:
+    for key in required:
+        if holder.lacks(key):
+            yield holder.problem(FRAGMENT, key, "is missing; CloudFormation requires it.")
 
 
 def _unknown_key_problems(holder: Fields, known: tuple[str, ...]) -> Iterator[Problem]:
@@ -61,4 +68,6 @@ def _coerced(key: str, value: Any) -> Any:
     if key == "MaxParallelExecutionSteps":
         is_digits = isinstance(value, str) and value.isdecimal() and len(value) < 10
         return int(value) if is_digits else value
-    return str(value) if isinstance(value, int | float) and not is_unresolved(value) else value
+    if isinstance(value, int | float) and not is_unresolved(value):
+        return str(value)
+    return value

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from sagekeel.pipeline.fields import Fields, Problems, distinct, refused, required
-from sagekeel.pipeline.instances import has_local_storage
+from sagekeel.pipeline.instances import has_local_storage, local_storage_gb
 from sagekeel.pipeline.request_codes import LOCAL_STORAGE, NOT_ALLOWED
+from sagekeel.problems import Code
 
 _LISTS_OF_INSTANCES = ("InstancePreferences", "InstanceGroups", "InstanceConfigs", "InstancePools")
 
@@ -28,6 +29,21 @@ def local_storage_problems(resources: Fields, key: str) -> Problems:
                 key,
                 f"cannot be given for {instance_type}, which has its own encrypted disks and no "
                 "EBS volume. Leave it out.",
+            )
+            return
+
+
+def volume_size_problems(resources: Fields, code: Code = LOCAL_STORAGE) -> Problems:
+    """An instance with its own disks has no more room than they hold."""
+    size = resources.number("VolumeSizeInGB") or 0
+    for instance_type in instance_types(resources):
+        room = local_storage_gb(instance_type or "")
+        if room and size > room:
+            yield resources.problem(
+                code,
+                "VolumeSizeInGB",
+                f"is {size}, but {instance_type} has only its own disks, of {room} GB. "
+                "Lower it, or choose a larger instance.",
             )
             return
 

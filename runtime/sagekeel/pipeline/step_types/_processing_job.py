@@ -7,9 +7,7 @@ from sagekeel.pipeline.key_checks import unknown_name
 from sagekeel.pipeline.request_codes import CONFLICT, NOT_ALLOWED
 from sagekeel.pipeline.step_type import Json
 from sagekeel.pipeline.step_types._image_rules import ecr_image_problems
-from sagekeel.pipeline.step_types._instance_rules import (
-    cluster_problems,
-)
+from sagekeel.pipeline.step_types._instance_rules import cluster_problems, volume_size_problems
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.problems import Path, shown
 from sagekeel.resources import PROCESSING_JOB
@@ -33,6 +31,7 @@ class ProcessingJobStepType(RequestStepType):
         cluster = request["ProcessingResources"]["ClusterConfig"]
         yield from exactly_one(cluster, "InstanceType", "InstancePreferences")
         yield from cluster_problems(cluster)
+        yield from volume_size_problems(cluster)
         app = request["AppSpecification"]
         yield from ecr_image_problems(app, "ImageUri")
         for key in ("ContainerEntrypoint", "ContainerArguments"):

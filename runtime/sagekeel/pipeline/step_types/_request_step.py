@@ -22,6 +22,7 @@ _SAFE_NAME_LENGTH = 20
 
 class RequestStepType(StepType):
     resource: Resource
+    needs_arguments = True
     keeps_given_name = False
     """Whether others know the resource by the name that the step gives, so it stays as it is."""
 

@@ -5,15 +5,19 @@ from sagekeel.pipeline.fields import (
     Problems,
     at_most,
     at_most_one,
-    distinct,
     exactly_one,
     refused,
     required,
 )
 from sagekeel.pipeline.images import algorithm_named, built_in_algorithm, can_checkpoint
 from sagekeel.pipeline.instances import has_local_storage, is_cpu_only
-from sagekeel.pipeline.request_codes import CONFLICT, DOUBTFUL, NOT_ALLOWED, NOT_FOR_BUILT_IN
-from sagekeel.pipeline.step_types._instance_rules import cluster_problems, instance_types
+from sagekeel.pipeline.request_codes import DOUBTFUL, NOT_ALLOWED, NOT_FOR_BUILT_IN
+from sagekeel.pipeline.step_types._channel_rules import channel_problems
+from sagekeel.pipeline.step_types._instance_rules import (
+    cluster_problems,
+    instance_types,
+    volume_size_problems,
+)
 
 _MAX_RUNTIME_SECONDS = 28 * 86_400
 _MAX_WAIT_WITHOUT_CHECKPOINTS = 3_600
@@ -28,7 +32,7 @@ def training_job_problems(job: Fields) -> Problems:
     yield from _built_in_problems(algorithm, stopping)
     yield from _resource_problems(job, resources)
     yield from _waiting_problems(job, resources, stopping)
-    yield from _channel_problems(job.each("InputDataConfig"), algorithm.text("TrainingInputMode"))
+    yield from channel_problems(job.each("InputDataConfig"), algorithm.text("TrainingInputMode"))
     yield from _output_problems(job["OutputDataConfig"])
 
 
@@ -66,6 +70,8 @@ def _resource_problems(job: Fields, resources: Fields) -> Problems:
         return
     yield from exactly_one(resources, "InstanceType", "InstanceGroups", "InstancePreferences")
     yield from cluster_problems(resources)
+    # AWS states this limit for processing and tuning; for training, only that the size is fixed.
+    yield from volume_size_problems(resources, DOUBTFUL)
     if resources.lacks("VolumeSizeInGB"):
         on_ebs = [name for name in instance_types(resources) if name and _needs_volume(name)]
         if on_ebs:
@@ -103,34 +109,6 @@ def _waiting_problems(job: Fields, resources: Fields, stopping: Fields) -> Probl
         if types and all(name and is_cpu_only(name) for name in types):
             complaint = "has no effect: only a job on accelerated instances waits for capacity."
             yield stopping.problem(DOUBTFUL, "MaxPendingTimeInSeconds", complaint)
-
-
-def _channel_problems(channels: list[Fields], job_mode: str | None) -> Problems:
-    yield from distinct(channels, "ChannelName")
-    by_mode = {}
-    for channel in channels:
-        mode = channel.text("InputMode", default=job_mode)
-        by_mode[mode] = channel
-        source = channel["DataSource"]["S3DataSource"]
-        yield from licence_problems(source)
-        if mode not in ("File", "FastFile"):
-            continue
-        if source.value("S3DataType") == "AugmentedManifestFile":
-            complaint = f"is AugmentedManifestFile, which needs Pipe mode, not {mode}."
-            yield source.problem(CONFLICT, "S3DataType", complaint)
-        if channel.value("CompressionType") == "Gzip":
-            complaint = f"has no effect in {mode} mode: SageMaker unpacks only in Pipe mode."
-            yield channel.problem(DOUBTFUL, "CompressionType", complaint)
-    if "Pipe" in by_mode and "FastFile" in by_mode:
-        complaint = "is Pipe, and another channel's is FastFile. One job cannot mix the two."
-        yield by_mode["Pipe"].problem(CONFLICT, "InputMode", complaint)
-
-
-def licence_problems(source: Fields) -> Problems:
-    """`source` is data in S3, which may be a gated model."""
-    if source.has("ModelAccessConfig") and source["ModelAccessConfig"].value("AcceptEula") is False:
-        complaint = "is false; SageMaker gives the model only to those who accept its licence."
-        yield source["ModelAccessConfig"].problem(NOT_ALLOWED, "AcceptEula", complaint)
 
 
 def _output_problems(output: Fields) -> Problems:

@@ -33,6 +33,7 @@ _TYPE_WORDS = {
 
 class Condition(StepType):
     branches = ("IfSteps", "ElseSteps")
+    needs_arguments = True
     retries = "unsupported"
     exception_types = frozenset()
     is_cacheable = False

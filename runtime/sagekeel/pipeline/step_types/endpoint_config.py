@@ -9,15 +9,20 @@ from sagekeel.pipeline.fields import (
     at_most,
     distinct,
     exactly_one,
+    one_of,
     refused,
     required,
 )
 from sagekeel.pipeline.request_codes import CONFLICT, NOT_ALLOWED
 from sagekeel.pipeline.step_type import CALL_ERRORS, Json
-from sagekeel.pipeline.step_types._container_rules import model_source_problems
-from sagekeel.pipeline.step_types._instance_rules import (
-    local_storage_problems,
+from sagekeel.pipeline.step_types._container_rules import (
+    METRIC_INTERVALS,
+    containers_of,
+    model_source_problems,
+    models_behind,
+    unfit_model,
 )
+from sagekeel.pipeline.step_types._instance_rules import local_storage_problems
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.resources import ENDPOINT_CONFIG
 
@@ -40,7 +45,13 @@ class EndpointConfig(RequestStepType):
             yield from _routing_problems(variant["RoutingConfig"])
             if variant.has("ServerlessConfig"):
                 yield from _serverless_problems(variant, declarations)
+            if request["TracingConfig"].is_on("EnableTracing"):
+                yield from _traced_model_problems(variant, declarations)
         is_serverless = any(variant.has("ServerlessConfig") for variant in variants)
+        if is_serverless:
+            yield from _serverless_endpoint_problems(request)
+        metrics = request["MetricsConfig"]
+        yield from one_of(metrics, "MetricPublishFrequencyInSeconds", METRIC_INTERVALS)
         if is_serverless or request.has("AsyncInferenceConfig"):
             when = "for serverless or asynchronous inference"
             yield from refused(request, "CrossRegionTrafficConfig", when)
@@ -55,11 +66,45 @@ class EndpointConfig(RequestStepType):
         return list(roles.values())
 
 
+def _serverless_endpoint_problems(request: Fields) -> Problems:
+    if len(request.each("ProductionVariants")) > 1:
+        complaint = "has several variants; a serverless endpoint takes only one."
+        yield request.problem(CONFLICT, "ProductionVariants", complaint)
+    if request["DataCaptureConfig"].is_on("EnableCapture"):
+        yield from refused(request, "DataCaptureConfig", "for a serverless endpoint")
+
+
 def _serverless_problems(variant: Fields, declarations: Declarations) -> Problems:
     yield from model_source_problems(variant, declarations, "a serverless endpoint")
+    for step_name, model in models_behind(variant, declarations):
+        if feature := _feature_beyond_serverless(model):
+            complaint = f"has {feature}; a serverless endpoint cannot. Use an instance type."
+            yield unfit_model(variant, step_name, complaint)
     serverless = variant["ServerlessConfig"]
     if limit := serverless.number("MaxConcurrency"):
         yield from at_most(serverless, "ProvisionedConcurrency", limit)
+
+
+def _feature_beyond_serverless(model: Fields) -> str | None:
+    if model.has("VpcConfig"):
+        return "a VpcConfig"
+    if model.is_on("EnableNetworkIsolation"):
+        return "network isolation"
+    if len(containers_of(model)) > 1:
+        return "several containers"
+    if _is_multi_model(model):
+        return "MultiModel mode"
+    return None
+
+
+def _is_multi_model(model: Fields) -> bool:
+    return any(container.value("Mode") == "MultiModel" for container in containers_of(model))
+
+
+def _traced_model_problems(variant: Fields, declarations: Declarations) -> Problems:
+    for step_name, model in models_behind(variant, declarations):
+        if _is_multi_model(model):
+            yield unfit_model(variant, step_name, "has MultiModel mode. Turn tracing off.")
 
 
 def _routing_problems(routing: Fields) -> Problems:

@@ -2,10 +2,23 @@
 
 from sagekeel.permissions.grants import Grants
 from sagekeel.pipeline.declarations import Declarations
-from sagekeel.pipeline.fields import Fields, Problems, at_most_one, distinct, refused, required
+from sagekeel.pipeline.fields import (
+    Fields,
+    Problems,
+    at_most_one,
+    distinct,
+    one_of,
+    refused,
+    required,
+)
+from sagekeel.pipeline.images import runs_only_aws_code
 from sagekeel.pipeline.request_codes import NOT_ALLOWED
 from sagekeel.pipeline.step_type import CALL_ERRORS, Json
-from sagekeel.pipeline.step_types._container_rules import containers_of, model_data_problems
+from sagekeel.pipeline.step_types._container_rules import (
+    METRIC_INTERVALS,
+    containers_of,
+    model_data_problems,
+)
 from sagekeel.pipeline.step_types._image_rules import ecr_image_problems
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.resources import MODEL
@@ -26,9 +39,7 @@ class Model(RequestStepType):
         has_hostnames = any(container.has("ContainerHostname") for container in containers)
         for container in containers:
             yield from _image_problems(request, container)
-            yield from model_data_problems(container)
-            if container.value("Mode") == "MultiModel":
-                yield from refused(container, "ModelDataSource", "in MultiModel mode")
+            yield from _container_problems(container)
             if has_hostnames:
                 yield from required(container, "ContainerHostname", "on every container, or none")
         size = sum(_known_bytes(container["Environment"]) for container in containers)
@@ -45,6 +56,16 @@ class Model(RequestStepType):
                 if package.startswith("arn:"):  # It may be in another account.
                     arns.append(package)
                 grants.pipeline.allow_sagemaker(["CreateModel", "DescribeModelPackage"], arns)
+
+
+def _container_problems(container: Fields) -> Problems:
+    yield from model_data_problems(container)
+    if container.value("Mode") == "MultiModel":
+        yield from refused(container, "ModelDataSource", "in MultiModel mode")
+    if container.lacks("ModelDataSource") and runs_only_aws_code(str(container.value("Image"))):
+        yield from required(container, "ModelDataUrl", "for a built-in algorithm")
+    for endpoint in container["ContainerMetricsConfig"].each("MetricsEndpoints"):
+        yield from one_of(endpoint, "MetricPublishFrequencyInSeconds", METRIC_INTERVALS)
 
 
 def _image_problems(request: Fields, container: Fields) -> Problems:

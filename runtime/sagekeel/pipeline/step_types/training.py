@@ -1,18 +1,19 @@
 """Training: a training job."""
 
+import re
+
 from sagekeel.pipeline.declarations import Declarations
 from sagekeel.pipeline.fields import Fields, Problems, distinct, refused, required
 from sagekeel.pipeline.images import built_in_algorithm
 from sagekeel.pipeline.instances import has_nvidia_gpus
-from sagekeel.pipeline.request_codes import DOUBTFUL
+from sagekeel.pipeline.request_codes import DOUBTFUL, NOT_ALLOWED
 from sagekeel.pipeline.step_types._image_rules import ecr_image_problems
-from sagekeel.pipeline.step_types._instance_rules import (
-    instance_types,
-)
+from sagekeel.pipeline.step_types._instance_rules import instance_types
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.pipeline.step_types._training_rules import image_of, training_job_problems
 from sagekeel.resources import TRAINING_JOB
 
+_MAX_SEQUENCE_K = 1024
 _NCCL_PROFILER_VARIABLES = (
     "NCCL_PROFILER_PLUGIN",
     "NCCL_INSPECTOR_ENABLE",
@@ -45,9 +46,7 @@ class Training(RequestStepType):
             if "" in algorithm.values(key):
                 complaint = "holds empty text, which fails a processing step and may fail this one."
                 yield algorithm.problem(DOUBTFUL, key, complaint)
-        serverless = request["ServerlessJobConfig"]
-        if serverless.value("JobType") == "Evaluation":
-            yield from required(serverless, "EvaluationType", "for an Evaluation job")
+        yield from _serverless_problems(request["ServerlessJobConfig"])
         if request.has("DetailedObservabilityConfig"):
             yield from _observability_problems(request, algorithm)
 
@@ -61,6 +60,15 @@ def _image_problems(request: Fields, algorithm: Fields) -> Problems:
         other_way = "set TrainingImageConfig.TrainingRepositoryAccessMode to Vpc"
         yield from ecr_image_problems(algorithm, "TrainingImage", other_way)
         yield from refused(config, "TrainingRepositoryAuthConfig", "unless the access mode is Vpc")
+
+
+def _serverless_problems(serverless: Fields) -> Problems:
+    if serverless.value("JobType") == "Evaluation":
+        yield from required(serverless, "EvaluationType", "for an Evaluation job")
+    length = re.fullmatch("([0-9]{1,49})K", serverless.text("SequenceLength") or "")
+    if length and not 1 <= int(length[1]) <= _MAX_SEQUENCE_K:
+        complaint = f"is {length[0]}; SageMaker allows 1K to {_MAX_SEQUENCE_K}K."
+        yield serverless.problem(NOT_ALLOWED, "SequenceLength", complaint)
 
 
 def _debugger_problems(request: Fields) -> Problems:

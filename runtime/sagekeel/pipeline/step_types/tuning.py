@@ -4,7 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from sagekeel.pipeline.declarations import Declarations
-from sagekeel.pipeline.fields import Fields, Problems, distinct, exactly_one, refused, required
+from sagekeel.pipeline.fields import (
+    Fields,
+    Problems,
+    at_most,
+    distinct,
+    exactly_one,
+    refused,
+    required,
+)
 from sagekeel.pipeline.images import algorithm_named, repository_of
 from sagekeel.pipeline.key_checks import unknown_name
 from sagekeel.pipeline.request_codes import CONFLICT, DOUBTFUL, NEEDS_ANOTHER, NOT_ALLOWED
@@ -13,6 +21,7 @@ from sagekeel.pipeline.step_type import ALL_ERRORS, Json
 from sagekeel.pipeline.step_types._image_rules import ecr_image_problems
 from sagekeel.pipeline.step_types._instance_rules import (
     local_storage_problems,
+    volume_size_problems,
 )
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.pipeline.step_types._training_rules import image_of, training_job_problems
@@ -22,6 +31,7 @@ from sagekeel.retry.policy import ExceptionType
 from sagekeel.tokens import is_unresolved
 
 _MAX_VARIABLES = 48
+_MAX_EPOCHS = 20_000
 
 
 class Tuning(RequestStepType):
@@ -66,9 +76,7 @@ def _strategy_problems(request: Fields, config: Fields) -> Problems:
     strategy = config.text("Strategy")
     limits = config["ResourceLimits"]
     if strategy == "Hyperband":
-        if config.value("TrainingJobEarlyStoppingType") == "Auto":
-            complaint = "must be Off for Hyperband, which stops jobs early by itself."
-            yield config.problem(CONFLICT, "TrainingJobEarlyStoppingType", complaint)
+        yield from _hyperband_problems(request, config)
     elif strategy:
         yield from refused(config, "StrategyConfig", f"for a {strategy} search")
     if limits and strategy not in (None, "Grid") and request.lacks("Autotune"):
@@ -80,6 +88,22 @@ def _strategy_problems(request: Fields, config: Fields) -> Problems:
         yield limits.problem(DOUBTFUL, "MaxParallelTrainingJobs", complaint)
 
 
+def _hyperband_problems(request: Fields, config: Fields) -> Problems:
+    if config.value("TrainingJobEarlyStoppingType") == "Auto":
+        complaint = "must be Off for Hyperband, which stops jobs early by itself."
+        yield config.problem(CONFLICT, "TrainingJobEarlyStoppingType", complaint)
+    hyperband = config["StrategyConfig"]["HyperbandStrategyConfig"]
+    yield from at_most(hyperband, "MaxResource", _MAX_EPOCHS)
+    job = request["TrainingJobDefinition"]
+    # AWS lists five spellings, one with a slip in it. Any such name gets the benefit of the doubt.
+    may_name_epochs = job["StaticHyperParameters"].is_opaque or any(
+        "epoch" in str(name).lower() for name in job["StaticHyperParameters"].data
+    )
+    if job and not may_name_epochs and request.lacks("Autotune"):
+        when = "unless a static hyperparameter, such as epochs, gives it"
+        yield from required(hyperband, "MaxResource", when)
+
+
 def _job_problems(job: Fields, objective: Fields) -> Problems:
     algorithm = job["AlgorithmSpecification"]
     yield from training_job_problems(job)
@@ -87,6 +111,8 @@ def _job_problems(job: Fields, objective: Fields) -> Problems:
     yield from _objective_problems(algorithm, objective)
     resources = job["HyperParameterTuningResourceConfig"]
     yield from local_storage_problems(resources, "VolumeKmsKeyId")
+    for holder in (resources, *resources.each("InstanceConfigs")):
+        yield from volume_size_problems(holder)
     if resources.has("InstanceConfigs"):
         for key in ("InstanceType", "InstanceCount", "VolumeSizeInGB"):
             yield from refused(resources, key, "with InstanceConfigs")
