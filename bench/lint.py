@@ -1,4 +1,4 @@
-"""A whole `sagekeel lint` process, beside a process that only imports SageMaker SDK 2's workflow modules."""
+"""A whole `sagekeel lint` process, beside one that only imports SDK 2's workflow modules."""
 
 import os
 import subprocess

@@ -1,3 +1,7 @@
+"""What each of a pipeline's two roles may do, as its synthesized policies say."""
+
+from fnmatch import fnmatchcase
+
 import pytest
 from aws_cdk import CfnParameter
 from aws_cdk import aws_ec2 as ec2
@@ -13,8 +17,102 @@ import sagekeel_cdk as sk
 HERE = "cn-north-1:111122223333"
 SAGEMAKER = f"arn:aws-cn:sagemaker:{HERE}"
 OUTPUTS = "arn:aws-cn:s3:::<P/Bucket>/n"
-STARTS, RUNS = "P/Role", "P/JobRole"
+STARTS = "P/Role"
+RUNS = "P/JobRole"
 FUNCTION = f"arn:aws-cn:lambda:{HERE}:function:score"
+
+READ = {"s3:GetObject"}
+WRITE = READ | {"s3:AbortMultipartUpload", "s3:PutObject"}
+LIST = {"s3:GetBucketLocation", "s3:ListBucket"}
+DECRYPT = {"kms:Decrypt", "kms:DescribeKey"}
+USE_KEY = DECRYPT | {"kms:CreateGrant", "kms:Encrypt", "kms:GenerateDataKey*", "kms:ReEncrypt*"}
+PULL = {
+    "ecr:BatchCheckLayerAvailability",
+    "ecr:BatchGetImage",
+    "ecr:DescribeImages",
+    "ecr:GetAuthorizationToken",
+    "ecr:GetDownloadUrlForLayer",
+}
+LOG = {
+    "logs:CreateLogGroup",
+    "logs:CreateLogStream",
+    "logs:DescribeLogStreams",
+    "logs:PutLogEvents",
+}
+
+
+def as_list(value):
+    return value if isinstance(value, list) else [value]
+
+
+def actions_of(result, role, resource=None):
+    """All of the role's actions, or those of the statements that name `resource` or a prefix."""
+    actions = set()
+    for statement in result.statements(role):
+        patterns = [each for each in as_list(statement["Resource"]) if each != "*"]
+        if resource is None or any(fnmatchcase(resource, pattern) for pattern in patterns):
+            actions.update(as_list(statement["Action"]))
+    return actions
+
+
+def sagemaker(verbs, *nouns):
+    return {f"sagemaker:{verb}{noun}" for verb in verbs for noun in nouns}
+
+
+def test_the_pipelines_role_has_exactly_these_actions(everything):
+    jobs = ("ProcessingJob", "TrainingJob", "TransformJob", "HyperParameterTuningJob", "AutoMLJob")
+    others = ("Model", "ModelPackage", "ModelPackageGroup", "Experiment", "Trial")
+    assert actions_of(everything, STARTS) == {
+        *sagemaker(["Create", "Describe", "Stop"], *jobs),
+        *sagemaker(["Create", "Describe"], *others),
+        *sagemaker(["Associate", "Describe"], "TrialComponent"),
+        *sagemaker(["List"], "ModelPackages", "TrainingJobsForHyperParameterTuningJob"),
+        "sagemaker:AddTags",
+        "sagemaker:DescribeAutoMLJobV2",
+        "iam:PassRole",
+        "kms:Decrypt",
+        "kms:GenerateDataKey*",
+        "lambda:InvokeFunction",
+        "sqs:SendMessage",
+        *WRITE,
+        *LIST,
+        *PULL,
+    }
+
+
+def test_the_job_role_has_exactly_these_actions(everything):
+    assert actions_of(everything, RUNS) == {
+        # Clarify and AutoML try models out on endpoints of their own.
+        *sagemaker(["Create", "Describe", "Delete"], "Model", "Endpoint", "EndpointConfig"),
+        *sagemaker(["Add", "List"], "Tags"),
+        "sagemaker:InvokeEndpoint",
+        "iam:PassRole",
+        "cloudwatch:PutMetricData",
+        *LOG,
+        *WRITE,
+        *LIST,
+        *PULL,
+    }
+
+
+def test_a_plain_jobs_role_can_call_neither_sagemaker_nor_iam(built, job):
+    result = built(sk.TrainingStep("Train", inputs={"train": "s3://inputs/raw/"}, **job))
+    assert actions_of(result, RUNS) == {"cloudwatch:PutMetricData", *LOG, *WRITE, *LIST, *PULL}
+
+
+@pytest.mark.parametrize(
+    ("role", "resource", "actions"),
+    [
+        (RUNS, "arn:aws-cn:s3:::inputs/raw/1.csv", READ),
+        (RUNS, "arn:aws-cn:s3:::inputs", LIST),
+        (RUNS, f"{OUTPUTS}/abc/Train/job/output/model.tar.gz", WRITE),
+        (STARTS, "arn:aws-cn:s3:::limits/l.json", READ),
+        (STARTS, FUNCTION, {"lambda:InvokeFunction"}),
+        (STARTS, "<Q.Arn>", {"sqs:SendMessage"}),
+    ],
+)
+def test_each_resource_gets_exactly_these_actions(everything, role, resource, actions):
+    assert actions_of(everything, role, resource) == actions
 
 
 @pytest.mark.parametrize(
@@ -115,7 +213,8 @@ def test_a_steps_own_role_gets_only_that_steps_access(stack, built, job):
 
 
 def test_keys_encrypt_outputs_and_open_inputs(stack, built, job):
-    key, volumes = kms.Key(stack, "Key"), kms.Key(stack, "Volumes")
+    key = kms.Key(stack, "Key")
+    volumes = kms.Key(stack, "Volumes")
     source = s3.Bucket(stack, "In", encryption_key=kms.Key(stack, "InKey"))
     train = sk.TrainingStep(
         "Train", inputs={"train": sk.S3Prefix(source, "a/")}, volume_encryption_key=volumes, **job
@@ -125,10 +224,9 @@ def test_keys_encrypt_outputs_and_open_inputs(stack, built, job):
     assert result.request("Train")["ResourceConfig"]["VolumeKmsKeyId"] == "<Volumes.Arn>"
     assert "ProcessingOutputConfig" not in result.request("NoOutputs")
     assert "<Key.Arn>" in str(result.resources["P/Bucket"]["Properties"]["BucketEncryption"])
-    assert result.granting(RUNS, "kms:GenerateDataKey", "<Key.Arn>")
-    assert result.granting(RUNS, "kms:CreateGrant", "<Volumes.Arn>")
-    assert result.granting(RUNS, "kms:Decrypt", "<InKey.Arn>")
-    assert not result.granting(RUNS, "kms:Encrypt", "<InKey.Arn>")
+    assert actions_of(result, RUNS, "<Key.Arn>") == USE_KEY
+    assert actions_of(result, RUNS, "<Volumes.Arn>") == USE_KEY
+    assert actions_of(result, RUNS, "<InKey.Arn>") == DECRYPT
 
 
 def test_a_key_given_by_alias_is_granted_by_condition(built, job):
@@ -220,15 +318,14 @@ def test_access_that_cannot_be_worked_out_is_a_warning_unless_a_raw_step_declare
     statement = iam.PolicyStatement(
         actions=["elasticmapreduce:AddJobFlowSteps"], resources=["cluster"]
     )
+    work = {"ClusterId": "j-1", "StepConfig": {"HadoopJarStep": {"Jar": "a.jar"}}}
     result = built(
         sk.TrainingStep("Train", inputs={"train": sk.ParameterString("Data")}, **job),
-        sk.RawStep("Bare", "EMR", {"ClusterId": "j-1"}),
-        sk.RawStep("Declared", "EMR", {"ClusterId": "j-1"}, policy_statements=[statement]),
+        sk.RawStep("Bare", "EMR", work),
+        sk.RawStep("Declared", "EMR", work, policy_statements=[statement]),
     )
-    assert (
-        "Train: sagekeel cannot tell the place in S3 that it reads. Grant that to the pipeline's job_role"
-        in (result.warnings)
-    )
+    gap = "Train: sagekeel cannot tell the place in S3 that it reads."
+    assert f"{gap} Grant that to the pipeline's job_role" in result.warnings
     assert "Bare: sagekeel cannot tell what a step of type EMR calls" in result.warnings
     assert "Declared" not in result.warnings
     assert result.granting(STARTS, "elasticmapreduce:AddJobFlowSteps", "cluster")

@@ -1,3 +1,5 @@
+"""What instance types' names and images' URIs tell."""
+
 import gzip
 import json
 from importlib.resources import files
