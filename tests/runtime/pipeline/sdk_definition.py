@@ -3,15 +3,7 @@
 import socket
 from unittest.mock import MagicMock
 
-
-def refuse(*_):
-    raise OSError("The SDK's telemetry and look-ups must stay on this machine.")
-
-
-socket.getaddrinfo = refuse
-socket.socket.connect = refuse
-
-# The SDK calls home as it is imported, so these are loaded only after the lines above.
+# The SDK calls home as it is imported. Being lazy, these load only once that is blocked below.
 lazy from sagemaker import KMeans, clarify, debugger, image_uris, tuner
 lazy from sagemaker.automl.automl import AutoML, AutoMLInput
 lazy from sagemaker.estimator import Estimator
@@ -37,6 +29,14 @@ lazy from sagemaker.workflow.parameters import ParameterInteger
 lazy from sagemaker.workflow.pipeline import Pipeline
 lazy from sagemaker.workflow.pipeline_context import PipelineSession
 lazy from sagemaker.xgboost import XGBoost
+
+
+def refuse(*_):
+    raise OSError("The SDK's telemetry and look-ups must stay on this machine.")
+
+
+socket.getaddrinfo = refuse
+socket.socket.connect = refuse
 
 ROLE = "arn:aws:iam::123456789012:role/jobs"
 IMAGE = "123456789012.dkr.ecr.us-east-1.amazonaws.com/jobs:1"

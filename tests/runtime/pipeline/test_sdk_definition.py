@@ -8,7 +8,7 @@ from pathlib import Path
 from sagekeel.lint.pipeline import check_pipeline
 
 
-def test_the_sdks_usual_steps_get_no_error():
+def test_the_sdks_usual_steps_are_clean():
     script = Path(__file__).with_name("sdk_definition.py")
     sdk = "sagemaker>=2,<3"
     done = subprocess.run(
@@ -20,5 +20,4 @@ def test_the_sdks_usual_steps_get_no_error():
     assert done.returncode == 0, done.stderr
     definition = json.loads(done.stdout.splitlines()[-1])
     assert len(definition["Steps"]) == 22
-    found = [(problem.code.id, problem.path[1]) for problem in check_pipeline(definition)]
-    assert found == [("SK225", 4)]  # The SDK leaves a number parameter as a hyperparameter.
+    assert list(check_pipeline(definition)) == []
