@@ -74,7 +74,7 @@ def piped(files: Sequence[InputFile], compression: str | None, stem: Path) -> It
                 return
             os.mkfifo(f"{stem}_{epoch + 1}")
             # The code may close a pipe early, to go on to the next epoch.
-            with suppress(BrokenPipeError), open(descriptor, "wb") as pipe:
+            with suppress(BrokenPipeError), os.fdopen(descriptor, "wb") as pipe:
                 for file in files:
                     with file.open(compression) as source:
                         shutil.copyfileobj(source, pipe)
@@ -107,20 +107,20 @@ def _relative(key: str, prefix: str) -> str:
 
 
 def _listed_in_manifest(uri: str) -> list[InputFile]:
-    with s3.reader(_required(uri)) as file:
+    with s3.reader(required_object(uri)) as file:
         try:
             manifest = json.load(file)
         except ValueError:
             manifest = None
     match manifest:
         case [{"prefix": str(prefix)}, *names] if all(isinstance(name, str) for name in names):
-            return [InputFile(name, _required(prefix + name)) for name in names]
+            return [InputFile(name, required_object(prefix + name)) for name in names]
     raise JobFailure(
         f'ClientError: {uri} is not a manifest, such as [{{"prefix": "s3://bucket/"}}, "a.csv"].'
     )
 
 
-def _required(uri: str) -> FakeKey:
+def required_object(uri: str) -> FakeKey:
     found = s3.find(uri)
     if found is None:
         raise JobFailure(f"ClientError: Data download failed: {uri} is not in local S3.")

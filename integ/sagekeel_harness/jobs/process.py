@@ -21,7 +21,7 @@ from sagekeel_harness.jobs.hosts import Host
 from sagekeel_harness.jobs.launch import SCRIPT_MODE, Launch, Program
 from sagekeel_harness.jobs.python_layer import make_python_layer, python_folders
 from sagekeel_harness.jobs.spec import CannotRun, JobSpec
-lazy from sagekeel_harness.pods.sockets import reserved_port
+from sagekeel_harness.ports import reserved_port
 
 _HOME = "/opt/sagekeel/home"
 _PRIVATE_FOLDERS = ("/tmp", "/var/tmp", "/opt/ml", _HOME)
@@ -117,7 +117,7 @@ def _running(
         output, code_output = _output_pipe(in_step)
         stack.callback(os.close, output)
         info, bubblewrap_info = os.pipe()
-        info_file = stack.enter_context(open(info, "rb"))
+        info_file = stack.enter_context(os.fdopen(info, "rb"))
         try:
             bubblewrap = subprocess.Popen(
                 [_bubblewrap(), *options, "--info-fd", str(bubblewrap_info), "--", *command],

@@ -10,9 +10,11 @@ from sagekeel_harness.jobs.launch import Runtime
 from sagekeel_harness.jobs.log import JobLog
 from sagekeel_harness.jobs.process import ProcessRuntime
 from sagekeel_harness.jobs.processing import run_processing
-from sagekeel_harness.jobs.spec import CannotRun, JobFailure, JobResult, JobSpec
+from sagekeel_harness.jobs.spec import CannotRun, JobFailure, JobResult, JobSpec, Stopped
 from sagekeel_harness.jobs.supervisor import Job
 from sagekeel_harness.jobs.training import run_training
+from sagekeel_harness.jobs.transform import run_transform
+lazy from sagekeel_harness.jobs.container import ContainerRuntime
 
 
 def run_job(spec: JobSpec, stop: Event | None = None) -> JobResult:
@@ -26,13 +28,19 @@ def run_job(spec: JobSpec, stop: Event | None = None) -> JobResult:
             result = _run(spec, folder, log, stop or Event())
     except JobFailure as failure:
         result = JobResult(ending="failed", failure_reason=str(failure))
+    except Stopped:
+        result = JobResult(ending="stopped")
     except (CannotRun, SagekeelError) as error:
         raise SagekeelError(f"{spec.name}: {error}") from None
     return replace(result, log=log.text(), metrics=log.metrics)
 
 
 def _run(spec: JobSpec, folder: Path, log: JobLog, stop: Event) -> JobResult:
-    runtime: Runtime = ProcessRuntime(spec, folder)
+    runtime: Runtime
+    if spec.runtime == "container":
+        runtime = ContainerRuntime(spec, folder, stop)
+    else:
+        runtime = ProcessRuntime(spec, folder)
     match spec.kind:
         case "Processing":
             resources = spec.request.get("ProcessingResources", {}).get("ClusterConfig", {})
@@ -41,5 +49,6 @@ def _run(spec: JobSpec, folder: Path, log: JobLog, stop: Event) -> JobResult:
             resources = spec.request.get("ResourceConfig", {})
             run = run_training
         case "Transform":
-            raise CannotRun("Transform jobs do not run.")
+            resources = spec.request.get("TransformResources", {})
+            run = run_transform
     return run(Job(spec, hosts_for(resources, folder), runtime, log, stop))

@@ -65,3 +65,7 @@ class JobFailure(Exception):
 
 class CannotRun(Exception):
     """The job may be sound, but it cannot run on this machine. The message says what to do."""
+
+
+class Stopped(Exception):
+    """The caller stopped the job before its code had started."""

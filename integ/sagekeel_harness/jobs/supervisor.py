@@ -40,6 +40,7 @@ class Supervisor:
         """That of the first host to fail, or 0."""
         self.failed_host: Host | None = None
         self.has_ended = Event()
+        self.was_ended_by_runner = False
         self._job = job
         self._deadline = time.monotonic() + (job.spec.time_limit or math.inf)
         self._running = len(programs)
@@ -73,6 +74,12 @@ class Supervisor:
             self.ending = self.ending or ending
         for program in self.programs:
             program.send_signal(number)
+
+    def finish(self) -> None:
+        """Ends servers whose work is done."""
+        if self.ending is None:
+            self.was_ended_by_runner = True
+            self.end("completed")
 
     def close(self) -> None:
         if not self.has_ended.is_set():

@@ -1,6 +1,7 @@
 """Small jobs, run on local AWS with no pipeline around them."""
 
 import io
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -126,3 +127,21 @@ def aws(tmp_path, monkeypatch):
 @pytest.fixture
 def process(aws):
     return Jobs(aws, "process", None)
+
+
+@pytest.fixture(scope="session")
+def image(root):
+    """An image with Python, scikit-learn and AWS's training toolkit."""
+    builder = root / "integ/tests/jobs/scikit_learn/build_image.py"
+    return subprocess.check_output([sys.executable, builder], text=True).strip()
+
+
+@pytest.fixture
+def container(image, aws):
+    return Jobs(aws, "container", image)
+
+
+@pytest.fixture(params=["process", "container"])
+def jobs(request):
+    """Each runtime in turn."""
+    return request.getfixturevalue(request.param)
