@@ -44,6 +44,13 @@ class _Container:
         published = self.wrapped.ports.get(_SERVING_PORT)
         return int(published[0]["HostPort"]) if published else 0  # It has ended already.
 
+    @property
+    def address(self) -> str:
+        """Its address on the job's network or, if it has ended already, one where nothing is."""
+        self.wrapped.reload()
+        (network,) = self.wrapped.attrs["NetworkSettings"]["Networks"].values()
+        return str(network["IPAddress"] or "127.0.0.2")
+
     def output(self) -> Iterator[bytes]:
         with closing(self.wrapped.logs(stream=True, follow=True)) as stream:
             yield from stream
@@ -75,6 +82,9 @@ class ContainerRuntime:
         self._stop = stop
         self._name = workspace.name
         self._image = ""
+        # Docker forgets a container's name when it ends, and AWS's toolkit on a slower host would
+        # then wait 15 minutes for that name.
+        self._hosts_file = workspace / "hosts"
 
     def network_interface(self, hosts: Sequence[Host]) -> str:
         return "eth0" if len(hosts) > 1 else "lo"
@@ -89,7 +99,15 @@ class ContainerRuntime:
         with docker_engine() as client, if_killed(*janitor), ExitStack() as stack:
             stack.callback(_release, client, self._workspace, self._image)
             network = self._network(client, launch, hosts, stack)
-            yield [_start(self._container(client, launch, host, network, stack)) for host in hosts]
+            self._hosts_file.write_text(f"{LOOPBACK} localhost\n::1 localhost\n")
+            containers = []
+            for host in hosts:
+                container = _start(self._container(client, launch, host, network, stack))
+                if network.is_own:
+                    with self._hosts_file.open("a") as file:
+                        file.write(f"{container.address} {host.name}\n")
+                containers.append(container)
+            yield containers
 
     def _network(
         self, client: Any, launch: Launch, hosts: Sequence[Host], stack: ExitStack
@@ -133,6 +151,7 @@ class ContainerRuntime:
         if network.is_own:
             options["network"] = _Named(network.mode)
             options["network_aliases"] = [host.name]
+            mounts.append(Mount("/etc/hosts", str(self._hosts_file), "bind", read_only=True))
         else:
             options["network_mode"] = network.mode
             options["extra_hosts"] = {host.name: LOOPBACK}

@@ -96,6 +96,7 @@ class Supervisor:
             for line in lines_of(program.output()):
                 if kill_on and self.ending is None and kill_on.search(line):
                     self.end("killed")
+                    program.wait()  # Reading on would let code that waits to print run further.
                 self._job.log.add(line, label)
             self._note_exit(host, program.wait())
         except Exception as error:  # noqa: BLE001  `close` raises it on the caller's thread.

@@ -136,6 +136,13 @@ def test_hosts_share_the_objects_and_reach_each_other_and_local_aws(container):
     assert sorted(result.log.splitlines()) == ["[algo-1] hello a c", "[algo-2] data b"]
 
 
+def test_a_host_that_has_ended_keeps_its_name(container):
+    script = "[ $(hostname) = algo-1 ] || { sleep 2; getent hosts algo-1; }"
+    application = {"ImageUri": "jobs:1", "ContainerEntrypoint": ["sh", "-c", script]}
+    result = container.process("", count=2, request={"AppSpecification": application})
+    assert result.ending == "completed"
+
+
 def test_one_hosts_failure_ends_the_others(container):
     code = "import socket, time; exit(4) if socket.gethostname() == 'algo-2' else time.sleep(600)"
     result = container.process(code, count=2)

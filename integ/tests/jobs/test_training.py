@@ -178,5 +178,5 @@ def test_a_model_may_be_left_unpacked_or_be_missing(process):
 def test_the_models_of_several_hosts_are_merged_under_awss_toolkit(container):
     code = "import os; open('/opt/ml/model/' + os.environ['SM_CURRENT_HOST'], 'w')"
     resources = {"InstanceType": "ml.m5.xlarge", "InstanceCount": 2}
-    result = container.train(code, request={"ResourceConfig": resources})
+    result = container.train(code, request={"ResourceConfig": resources}, time_limit=120)
     assert container.read_archive(result.model_uri) == {"algo-1": b"", "algo-2": b""}
