@@ -8,7 +8,7 @@ from sagekeel_nginx import CONTEXT
 
 @pytest.fixture(scope="session")
 def lua():
-    """Runs Lua code, with these arguments as `...` and the sidecar's modules at hand, and gives what it printed."""
+    """Runs Lua code that may use the sidecar's modules, and gives what it printed."""
 
     def run(code, *arguments):
         done = subprocess.run(

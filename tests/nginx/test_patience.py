@@ -4,7 +4,9 @@ import pytest
 
 READ = """
 local variables = {}
-for index = 1, #arg, 2 do variables["http_" .. arg[index]:lower():gsub("-", "_")] = arg[index + 1] end
+for index = 1, #arg, 2 do
+    variables["http_" .. arg[index]:lower():gsub("-", "_")] = arg[index + 1]
+end
 print(require("sagekeel.patience")(variables))
 """
 

@@ -32,7 +32,8 @@ NUMBERS = [
 ]
 READ = """
 local name, text = ...
-local values, complaint = require("sagekeel.settings").read({ ["SAGEKEEL_" .. name:upper()] = text })
+local environment = { ["SAGEKEEL_" .. name:upper()] = text }
+local values, complaint = require("sagekeel.settings").read(environment)
 local value = values and values[name]
 print(complaint or type(value) == "table" and value.host .. " " .. value.port or tostring(value))
 """

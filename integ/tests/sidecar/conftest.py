@@ -1,4 +1,4 @@
-"""One suite for both runtimes: a test that takes `pod` or `start` runs on this machine's nginx and in the image."""
+"""A test that takes `pod` or `start` runs twice: on this machine's nginx, and in the image."""
 
 import json
 import socket
@@ -24,7 +24,7 @@ def shared_pod(runtime):
 
 @pytest.fixture
 def pod(shared_pod):
-    """An idle pod with limits 10, 5 and 503. Every test that uses it also shows that nothing is left behind."""
+    """An idle pod with limits 10, 5 and 503. Afterwards it checks that nothing is left behind."""
     yield shared_pod
     shared_pod.model.release()
     shared_pod.wait_for(active=0, queued=0)
@@ -61,9 +61,8 @@ class Wire(socket.socket):
 @pytest.fixture
 def wire(request):
     if "pod" in request.fixturenames:
-        request.getfixturevalue(
-            "pod"
-        )  # First, so that the connections close before it checks that it is idle.
+        # First, so that the connections close before it checks that it is idle.
+        request.getfixturevalue("pod")
     with ExitStack() as stack:
 
         def connect(pod, data):

@@ -7,13 +7,14 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
 from sagekeel_harness.pods import Call, wait_until
-from sagekeel_harness.pods.sockets import reserved_port
+from sagekeel_harness.ports import reserved_port
 from sagekeel_nginx import CONTEXT, SETTINGS, native_nginx_problem
 
 COMMAND = [sys.executable, "-m", "sagekeel_cli", "sidecar"]
@@ -27,14 +28,12 @@ def listens(port):
 
 @pytest.fixture
 def launch(tmp_path, scripted_model):
-    """Starts a command in a process group of its own, with addresses in its environment and tmp_path as TMPDIR."""
+    """Starts a command in a process group of its own, on free ports, with tmp_path as TMPDIR."""
     with ExitStack() as stack:
 
         def start(command, variables=(), **options):
-            port, admin_port = (
-                stack.enter_context(reserved_port()),
-                stack.enter_context(reserved_port()),
-            )
+            port = stack.enter_context(reserved_port())
+            admin_port = stack.enter_context(reserved_port())
             env = {
                 name: value
                 for name, value in os.environ.items()
@@ -51,7 +50,8 @@ def launch(tmp_path, scripted_model):
             )
             stack.enter_context(process)
             stack.callback(process.kill)
-            process.port, process.admin_port = port, admin_port
+            process.port = port
+            process.admin_port = admin_port
             process.post = lambda body=b"{}": Call(port, "POST", "/invocations", body)
             return process
 
@@ -62,16 +62,21 @@ def ready(process):
     wait_until(
         lambda: process.poll() is not None or listens(process.admin_port), "the sidecar to listen"
     )
-    wait_until(lambda: process.poll() is not None or _answers(process), "the sidecar to answer")
     assert process.poll() is None, process.stderr.read()
+    assert Call(process.admin_port, "GET", "/live").json() == {"live": True}
     return process
 
 
-def _answers(process):
-    try:
-        return Call(process.admin_port, "GET", "/live").json() == {"live": True}
-    except ConnectionError:
-        return False
+def test_the_first_connection_that_a_port_takes_is_answered(launch):
+    for _ in range(5):
+        sidecar = launch([CONTEXT / "entrypoint.sh"])
+        give_up_at = time.monotonic() + 30
+        call = None
+        while call is None:  # With no pause, since a trial of the port would be brief.
+            assert time.monotonic() < give_up_at
+            with suppress(ConnectionRefusedError):
+                call = sidecar.post()
+        assert call.json() == {"ok": True}
 
 
 def test_flags_win_over_variables_and_sigterm_to_the_group_drains_and_cleans_up(
@@ -80,9 +85,8 @@ def test_flags_win_over_variables_and_sigterm_to_the_group_drains_and_cleans_up(
     flags = ["--max-concurrent-requests", "1", "--overflow-status-code", "503", "--no-shed-late"]
     sidecar = ready(launch([*COMMAND, *flags], {"SAGEKEEL_OVERFLOW_STATUS_CODE": "418"}))
     scripted_model.hold()
-    upload = sidecar.post(
-        bytes(1_000_000)
-    )  # It goes to disk, below a folder that only its owner may enter.
+    # It goes to disk, below a folder that only its owner may enter.
+    upload = sidecar.post(bytes(2_000_000))
     scripted_model.wait_for(1)
     assert sidecar.post().status == 503
 
@@ -110,9 +114,8 @@ def test_ctrl_c_stops_at_once_and_cleans_up(launch, scripted_model, tmp_path):
 def test_nginx_does_not_outlive_a_killed_entry_point(launch):
     sidecar = ready(launch(COMMAND))
     sidecar.kill()
-    assert (
-        sidecar.communicate(timeout=30)[1] == ""
-    )  # The pipe closes when the last of its processes has ended.
+    # The pipe closes when the last of its processes has ended.
+    assert sidecar.communicate(timeout=30)[1] == ""
 
 
 def test_it_runs_without_root_from_a_folder_with_an_awkward_name(launch):
@@ -126,7 +129,7 @@ def test_it_runs_without_root_from_a_folder_with_an_awkward_name(launch):
                 [copy / "entrypoint.sh"], {"TMPDIR": folder, "PATH": "/usr/bin"}, cwd="/", **user
             )
         )
-        assert sidecar.post(bytes(1_000_000)).json() == {"ok": True}
+        assert sidecar.post(bytes(2_000_000)).json() == {"ok": True}
         sidecar.terminate()
         assert (sidecar.communicate(timeout=30)[1], sidecar.returncode) == ("", 0)
         assert list(Path(folder).iterdir()) == [copy]

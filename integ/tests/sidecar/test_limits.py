@@ -89,17 +89,34 @@ def test_a_status_that_nginx_treats_specially_still_carries_the_body(start_pod, 
     assert refused.json() == REFUSAL | {"max_concurrent": 1, "max_queue_size": 0, "current": 1}
 
 
-def test_by_default_a_wait_ends_after_60_s_and_a_model_may_be_silent_for_longer(start_pod):
+def test_by_default_60_s_end_a_wait_and_a_stalled_caller_but_not_a_silent_model(
+    start_pod, wire, logged
+):
+    """They share one test, and so one minute."""
     pod = start_pod(RequestLimits(1, 1), runtime="native")
     pod.model.reply = Reply(latency=1)
     pod.model.hold()
     (silent,) = pod.occupy(1)
+
+    stalled = start_pod(RequestLimits(1), runtime="native")
+    stalled.model.reply = Reply(body=bytes(50_000_000))
+    for _ in range(12):  # More than fit in the upload space, so that some are paused.
+        wire(
+            stalled, "POST /chunks HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx"
+        )
+    wire(stalled, "POST /uploader HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\nx")
+    wire(stalled, "POST /reader HTTP/1.1\r\nHost: x\r\n\r\n")
+
     sent = time.monotonic()
     waiter = pod.arrive()
     wait_until(lambda: waiter.answered, "the wait to end", timeout=90)
     assert time.monotonic() - sent > 59.9
     pod.model.release()
     assert (waiter.status, silent.status) == (429, 200)
+
+    for path, count in (("/chunks", 12), ("/uploader", 1), ("/reader", 1)):
+        assert {line["reason"] for line in logged(stalled, path, count)} == {"caller_stalled"}
+    assert (stalled.active, stalled.metrics()["sagekeel_upload_bytes"]) == (0, 0)
 
 
 def test_the_end_of_a_wait_is_an_overflow_and_the_model_never_sees_the_request(start):
@@ -128,14 +145,11 @@ def test_a_waiter_that_hangs_up_frees_its_place_and_never_reaches_the_model(pod)
 def test_a_waiter_s_hang_up_is_seen_however_its_body_was_read(pod, wire, size, chunked):
     pod.model.hold()
     pod.occupy(10)
-    framing = (
-        f"Transfer-Encoding: chunked\r\n\r\n{size:x}\r\n"
-        if chunked
-        else f"Content-Length: {size}\r\n\r\n"
-    )
-    with wire(
-        pod, f"POST / HTTP/1.1\r\nHost: x\r\n{framing}" + "x" * size + "\r\n0\r\n\r\n" * chunked
-    ):
+    body = "x" * size
+    rest = f"Content-Length: {size}\r\n\r\n{body}"
+    if chunked:
+        rest = f"Transfer-Encoding: chunked\r\n\r\n{size:x}\r\n{body}\r\n0\r\n\r\n"
+    with wire(pod, f"POST / HTTP/1.1\r\nHost: x\r\n{rest}"):
         pod.wait_for(queued=1)
     pod.wait_for(active=10, queued=0)
 
@@ -187,8 +201,10 @@ def test_no_spelling_of_path_method_or_header_gets_past_the_limit(full_pod, wire
         "GET /ping HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n\r\n{}",
         "GET /ping HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n",
         "GET /ping HTTP/1.1\r\nHost: x\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n",
-        "GET /invocations HTTP/1.1\r\nHost: x\r\nUser-Agent: kube-probe/1.34\r\nX-Original-URI: /ping\r\n\r\n",
-        "POST http://x/invocations HTTP/1.0\r\nX-HTTP-Method-Override: GET\r\nX-Request-Timeout: 0.001\r\n\r\n",
+        "GET /invocations HTTP/1.1\r\nHost: x\r\nUser-Agent: kube-probe/1.34\r\n\r\n",
+        "GET /invocations HTTP/1.1\r\nHost: x\r\nX-Original-URI: /ping\r\n\r\n",
+        "POST http://x/invocations HTTP/1.0\r\nX-HTTP-Method-Override: GET\r\n\r\n",
+        "POST /invocations HTTP/1.0\r\nX-Request-Timeout: 0.001\r\n\r\n",
     ]
     assert {
         request: wire(full_pod, request).answer().status for request in requests
@@ -198,7 +214,10 @@ def test_no_spelling_of_path_method_or_header_gets_past_the_limit(full_pod, wire
 
 
 def test_a_pipelined_request_cannot_follow_a_health_check_past_the_limit(full_pod, wire):
-    both = "GET /ping HTTP/1.1\r\nHost: x\r\n\r\nPOST /invocations HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"
+    both = (
+        "GET /ping HTTP/1.1\r\nHost: x\r\n\r\n"
+        "POST /invocations HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"
+    )
     with wire(full_pod, both).makefile("rb") as answers:
         assert [line.split()[1] for line in answers if line.startswith(b"HTTP/1.1")] == [
             b"200",

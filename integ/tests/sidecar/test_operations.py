@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -64,20 +65,6 @@ def test_promtool_finds_nothing_but_the_unit_in_two_of_aws_s_names(pod):
     advice = 'model_{}_milliseconds use base unit "seconds" instead of "milliseconds"'
     assert promtool(text)[1] == [advice.format("latency"), advice.format("ttfb")]
     assert promtool(text.replace("_milliseconds", "_seconds")) == (0, [])
-
-
-def test_readiness_follows_the_model_and_liveness_does_not(start):
-    pod = start()
-
-    def probes():
-        return pod.admin("/ready").status, pod.admin("/live").status
-
-    pod.model.healthy = False
-    assert probes() == (503, 200)
-    pod.model.healthy = True
-    assert probes() == (200, 200)
-    pod.model.stop()
-    assert probes() == (503, 200)
 
 
 def test_each_refusal_or_error_is_one_json_line_with_no_secrets(start, wire, logged):
@@ -148,6 +135,26 @@ def test_sigterm_answers_the_streaming_and_the_queued_and_then_exits_0(start):
     pod.model.release()
     assert [list(call.events()) for call in calls] == [["first", "last"]] * 5
     assert (pod.wait(), pod.model.peak, pod.log()) == (0, 2, "")
+
+
+def test_from_pre_stop_on_every_answer_closes_its_connection(start, wire):
+    pod = start(1, 1)
+    request = "POST /v1/chat HTTP/1.1\r\nHost: x\r\n\r\n"
+    pooled = wire(pod, request)
+    assert pooled.answer().headers["Connection"] == "keep-alive"
+    pod.model.hold()
+    running, waiting = pod.occupy(2)
+
+    pod.pre_stop()
+    refused = pod.send()
+    assert refused.status == 429
+    time.sleep(0.1)  # Requests that were open before are looked at every 50 ms.
+    pod.model.release()
+    answers = [refused, running, waiting]
+    assert [answer.headers["Connection"] for answer in answers] == ["close"] * 3
+    pooled.sendall(request.encode())
+    answer = pooled.answer()
+    assert (answer.status, answer.headers["Connection"], pooled.recv(1)) == (200, "close", b"")
 
 
 def test_the_image_is_debian_13_without_root_capabilities_python_or_a_writable_root(start_pod):

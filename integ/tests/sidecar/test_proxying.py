@@ -2,13 +2,14 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from http.client import IncompleteRead
 
 import aiohttp
 import pytest
 
 from sagekeel import RequestLimits
-from sagekeel_harness.pods import Reply, ScriptedModel
+from sagekeel_harness.pods import Reply, ScriptedModel, wait_until
 
 
 def test_an_event_arrives_before_the_next_is_written_and_the_slot_is_held_until_the_last(pod):
@@ -146,3 +147,52 @@ def test_an_answer_without_a_body_is_neither_an_error_nor_a_hang_up(pod, method,
     assert [
         after[name] - before[name] for name in ("model_errors_total", "sagekeel_hang_ups_total")
     ] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [Reply(events=["word"], close_after=0.01), Reply(status=500, close_after=0.01)],
+    ids=["a stream, as llama.cpp does", "an exception, as uvicorn does"],
+)
+def test_a_model_that_closes_just_after_its_answer_costs_no_waiter(pod, reply):
+    pod.model.reply = reply
+    pod.model.hold()
+    calls = pod.occupy(15)
+    pod.model.release()
+    assert [call.status for call in calls] == [reply.status] * 15
+    assert len(pod.model.seen) == 15
+
+
+def test_whole_answers_share_a_connection_to_the_model(pod):
+    assert {pod.send().status for _ in range(20)} == {200}
+    assert len({seen.connection for seen in pod.model.seen}) < 10
+
+
+def test_an_answer_s_headers_may_be_64_kb_and_longer_ones_are_named_as_the_cause(pod, logged):
+    pod.model.script(*(Reply(headers={"X-Long": "v" * size}) for size in (60_000, 70_000)))
+    assert len(pod.send().headers["X-Long"]) == 60_000
+    assert "64 kB" in pod.send("/long").json()["error"]
+    assert [line["reason"] for line in logged(pod, "/long")] == ["model_bad_answer"]
+
+
+@pytest.mark.parametrize("interim", [[100], [103], [100, 102, 103]], ids=str)
+@pytest.mark.parametrize(
+    ("reply", "body"),
+    [
+        (Reply(body=b"x" * 200_000), b"x" * 200_000),
+        (Reply(events=["a", "b"], interval=0.01), b"data: a\n\ndata: b\n\n"),
+        (Reply(status=204, body=b""), b""),
+    ],
+    ids=["whole", "streamed", "empty"],
+)
+def test_the_slot_is_freed_at_the_end_of_an_answer_that_follows_interim_ones(
+    pod, interim, reply, body
+):
+    pod.model.reply = replace(reply, interim=interim)
+    pod.model.hold()
+    (call,) = pod.occupy(1)
+    wait_until(lambda: call.answered, "the interim answer")
+    assert pod.active == 1
+    pod.model.release()
+    pod.wait_for(active=0)
+    assert (call.status, call.body) == (reply.status, body)

@@ -1,4 +1,4 @@
-"""Shedding on real nginx. The rule's own cases are in tests/nginx, and its figures come from bench/sidecar."""
+"""Shedding on real nginx. The rule's own cases are in tests/nginx."""
 
 import time
 
@@ -7,9 +7,8 @@ import pytest
 
 def hang_up_in_the_queue(pod, count):
     queued = pod.queued
-    time.sleep(
-        0.02
-    )  # nginx's clock is coarse, and only a failure after the oldest waiter's arrival counts.
+    # nginx's clock is coarse, and only giving up after the oldest waiter's arrival counts.
+    time.sleep(0.02)
     for _ in range(count):
         pod.arrive().hang_up()
         pod.wait_for(queued=queued)

@@ -8,6 +8,7 @@ import pytest
 
 from sagekeel import RequestLimits
 from sagekeel_harness.pods import Reply, wait_until
+from sagekeel_harness.pods.native import process_tree
 
 CHUNKED = "POST /upload HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n"
 
@@ -92,10 +93,29 @@ def test_uploads_past_the_space_wait_unread_while_small_requests_go_on(start, wi
 
 def test_a_wait_for_space_ends_as_an_overflow(start, wire):
     pod = start(max_body_size="50k", upload_space="50k", queue_timeout=0.1)
-    wire(pod, head(40_000))
-    wait_for_space(pod, 40_000)
+    pod.model.hold()
+    pod.occupy(1, body=bytes(40_000))
     assert wire(pod, head(40_000)).answer().status == 429
     assert pod.metrics()['sagekeel_refusals_total{reason="upload_space"}'] == 1
+
+
+def test_a_wait_for_space_ends_at_a_declared_time_out(start, wire):
+    pod = start(max_body_size="50k", upload_space="50k")
+    pod.model.hold()
+    pod.occupy(1, body=bytes(40_000))
+    declared = head(40_000).replace("Host", "X-Request-Timeout: 0.2\r\nHost")
+    assert wire(pod, declared).answer().status == 429
+
+
+def test_slow_chunked_uploads_keep_no_other_out_and_still_arrive_whole(pod, wire):
+    slow = [wire(pod, CHUNKED + "1\r\nx\r\n") for _ in range(30)]
+    wait_until(lambda: pod.metrics()["sagekeel_upload_bytes"] > 0, "the uploads to begin")
+    assert pod.send(body=iter([b"quick"])).status == 200
+
+    for upload in slow:
+        upload.sendall(b"10000\r\n" + b"y" * 0x10000 + b"\r\n0\r\n\r\n")
+        assert upload.answer().status == 200
+    assert {seen.body for seen in pod.model.seen} == {b"quick", b"x" + b"y" * 0x10000}
 
 
 def test_a_chunked_body_keeps_only_the_space_that_it_needs(pod):
@@ -106,7 +126,8 @@ def test_a_chunked_body_keeps_only_the_space_that_it_needs(pod):
 
 
 def test_a_body_that_stays_in_memory_is_limited_like_any_other(start):
-    pod, body = start(1, 2), bytes(200_000)
+    pod = start(1, 2)
+    body = bytes(200_000)
     pod.model.hold()
     running, leaving, waiting = (
         pod.arrive(path, body=body) for path in ("/running", "/leaving", "/waiting")
@@ -132,12 +153,7 @@ def test_at_most_32_megabytes_of_bodies_stay_in_memory(start_pod):
         pod.arrive(body=bytes(2**20))
     open_files = [
         str(file.readlink())
-        for pid in processes(pod.pid)
+        for pid in process_tree(pod.pid)
         for file in Path(f"/proc/{pid}/fd").iterdir()
     ]
     assert sum("/uploads/" in file for file in open_files) == 8
-
-
-def processes(pid):
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return [pid, *(each for child in children for each in processes(child))]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from sagekeel.problems import Code, Problem, did_you_mean, raise_errors, shown
 from sagekeel.ranges import Range, python_name
@@ -16,9 +16,10 @@ QUEUE_WAIT_SECONDS = 60
 
 _INT32_MAX = 2**31 - 1
 _CAP = "maxConcurrentRequests"
+_QUEUE = "maxQueueSize"
 LIMIT_RANGES = {
     _CAP: Range(1, _INT32_MAX),
-    "maxQueueSize": Range(0, _INT32_MAX),
+    _QUEUE: Range(0, _INT32_MAX),
     "overflowStatusCode": Range(400, 599),
 }
 
@@ -40,18 +41,17 @@ class RequestLimits:
     def __post_init__(self) -> None:
         raise_errors(limits_problems(self.to_json(), python_name))
         for key, allowed in LIMIT_RANGES.items():
-            object.__setattr__(
-                self, python_name(key), allowed.tidy(getattr(self, python_name(key)))
-            )
+            name = python_name(key)
+            object.__setattr__(self, name, allowed.tidy(getattr(self, name)))
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "RequestLimits":
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
         """Read a manifest's worker.requestLimits."""
         raise_errors(limits_problems(data))
         return cls(**{python_name(key): value for key, value in data.items() if value is not None})
 
     def to_json(self) -> dict[str, Any]:
-        """A manifest's worker.requestLimits. AWS's CRD rejects a cap of 0, so "no limit" leaves the key out."""
+        """A manifest's worker.requestLimits. AWS's CRD rejects a cap of 0, so that is left out."""
         data = {key: getattr(self, python_name(key)) for key in LIMIT_RANGES}
         if data[_CAP] == 0 and data[_CAP] is not False:
             del data[_CAP]
@@ -59,7 +59,7 @@ class RequestLimits:
 
 
 def limits_problems(data: object, spell: Callable[[str], str] = str) -> Iterator[Problem]:
-    """Check limits in their manifest form. `spell` gives the name by which the user knows each key."""
+    """Check limits in their manifest form. `spell` gives the user's name for each key."""
     if not isinstance(data, Mapping):
         yield MALFORMED.at(
             (),
@@ -75,10 +75,12 @@ def limits_problems(data: object, spell: Callable[[str], str] = str) -> Iterator
         elif value is None and spell is str:
             continue  # The API server drops a null, as if the key were left out.
         elif complaint := LIMIT_RANGES[key].complaint(spell(key), value):
-            yield OUT_OF_RANGE.at(
-                (key,),
-                complaint + " For no limit, leave it out." * (key == _CAP and type(value) is int),
-            )
-    if data.get(_CAP) is None and data.get("maxQueueSize"):
-        message = f"{spell('maxQueueSize')} has no effect without {spell(_CAP)}: with no cap, nothing waits."
-        yield IGNORED_WITHOUT_CAP.at(("maxQueueSize",), f"{message} Set the cap too.")
+            if key == _CAP and type(value) is int:
+                complaint += " For no limit, leave it out."
+            yield OUT_OF_RANGE.at((key,), complaint)
+    if data.get(_CAP) is None and data.get(_QUEUE):
+        yield IGNORED_WITHOUT_CAP.at(
+            (_QUEUE,),
+            f"{spell(_QUEUE)} has no effect without {spell(_CAP)}: with no cap, nothing waits. "
+            "Set the cap too.",
+        )
