@@ -1,4 +1,4 @@
-"""The sidecar beside plain nginx and HAProxy, on loopback. Needs nginx with Lua, haproxy and wrk."""
+"""The sidecar beside plain nginx and HAProxy, on loopback. Needs nginx, haproxy and wrk."""
 
 import argparse
 import shutil
@@ -6,63 +6,53 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from bench.sidecar import cost, overload, soak
-from bench.sidecar.workloads import HELD_OUT, STORMS, VARIANTS
+from bench.sidecar import cancelling, cost, overload, soak
+from bench.sidecar.proxies import Sidecar
+from bench.sidecar.runs import Runner
 from sagekeel_harness.pods.sockets import allow_open_files
 from sagekeel_nginx import native_nginx_problem
+lazy from bench.sidecar.curve import curve
 
 _MOST_RUNS_AT_ONCE = 40
 
 
 def main() -> None:
-    def curve() -> str:
-        from bench.sidecar.curve import curve  # Only this part pays for matplotlib.
-
-        return curve(runner, args.plot)
-
     parts: dict[str, Callable[[], str]] = {
-        "storm": lambda: overload.storms(runner, STORMS),
-        "variants": lambda: overload.storms(runner, VARIANTS + HELD_OUT, peers=()),
-        "harm": lambda: overload.harms(runner),
-        "curve": curve,
-        "cpu": lambda: cost.cpu(args.rounds),
+        "storm": lambda: overload.storms(runner),
+        "paths": lambda: overload.paths_and_streams(runner),
+        "variants": lambda: overload.variants(runner),
+        "harm": lambda: overload.harms(runner, baselines),
+        "holding": lambda: overload.holding(runner),
+        "cancel": lambda: cancelling.stop_generating(runner.seeds, baselines),
+        "curve": lambda: curve(runner, args.plot),
+        "cpu": lambda: cost.cpu(args.rounds, baselines),
         "memory": lambda: cost.memory(args.rounds),
         "busy": lambda: cost.busy(args.rounds),
         "soak": lambda: soak.soak(args.requests, args.runtime),
     }
-    groups = {"cost": ["cpu", "memory", "busy"]}
     parser = argparse.ArgumentParser(prog="python -m bench.sidecar", description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", help=f"{', '.join(parts)}; cost is cpu, memory and busy (default: all)"
-    )
-    parser.add_argument(
-        "--rounds", type=int, default=5, help="seeds, or interleaved rounds, behind each median"
-    )
-    parser.add_argument("--first-seed", type=int, default=1)
-    parser.add_argument(
-        "--rate", type=int, default=600, help="requests a second, of all overload runs together"
-    )
-    parser.add_argument("--plot", type=Path, help="the image file for the curve")
-    parser.add_argument("--requests", type=int, default=1_000_000, help="in the soak")
-    parser.add_argument(
-        "--runtime", choices=["native", "container"], default="native", help="of the soak"
-    )
+    add = parser.add_argument
+    add("parts", nargs="*", choices=parts, help="default: all")
+    add("--rounds", type=int, default=5, help="seeds, or interleaved rounds, behind each median")
+    add("--first-seed", type=int, default=1)
+    add("--rate", type=int, default=600, help="requests a second, of all overload runs together")
+    add("--baseline", type=Path, help="a checkout of another version, for harm, cancel and cpu")
+    add("--plot", type=Path, help="the image file for the curve")
+    add("--requests", type=int, default=1_000_000, help="in the soak")
+    add("--runtime", choices=["native", "container"], default="native", help="of the soak")
     args = parser.parse_args()
 
-    chosen = [part for name in args.parts or parts for part in groups.get(name, [name])]
-    if unknown := set(chosen) - set(parts):
-        parser.error(f"there is no part {', '.join(sorted(unknown))}")
-    if chosen != ["soak"] and not (shutil.which("haproxy") and shutil.which("wrk")):
+    if args.parts != ["soak"] and not (shutil.which("haproxy") and shutil.which("wrk")):
         parser.error("the peers are missing. On Debian or Ubuntu: apt-get install haproxy wrk")
     if args.runtime == "native" and (problem := native_nginx_problem()):
         parser.error(problem)
+    baselines = [Sidecar(checkout=args.baseline.resolve())] if args.baseline else []
 
     allow_open_files(8192)
+    seeds = range(args.first_seed, args.first_seed + args.rounds)
     with ProcessPoolExecutor(_MOST_RUNS_AT_ONCE) as pool:
-        runner = overload.Runner(
-            pool, range(args.first_seed, args.first_seed + args.rounds), args.rate
-        )
-        for name in chosen:
+        runner = Runner(pool, seeds, args.rate)
+        for name in args.parts or parts:
             print(f"### {name}\n\n{parts[name]()}\n", flush=True)
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from bench.sidecar.overload import Runner
 from bench.sidecar.proxies import PEERS, Proxy, Sidecar
+from bench.sidecar.runs import Runner
 from bench.sidecar.workloads import BURST, Storm
 from bench.timing import table
 
@@ -27,19 +27,21 @@ def curve(runner: Runner, plot: Path | None) -> str:
     rows = [
         [name, *(f"{share:.2f}" for share in (*goodput[name], burst[name]))] for name in started
     ]
-    return f"{table(['Goodput at load', *(f'{load:g}x' for load in LOADS), 'Burst'], rows)}\n\n{runner.timekeeping()}"
+    header = ["Goodput at load", *(f"{load:g}x" for load in LOADS), "Burst"]
+    return f"{table(header, rows)}\n\n{runner.timekeeping()}"
 
 
 def _draw(goodput: dict[str, list[float]], burst: dict[str, float]) -> Figure:
     figure = Figure(figsize=(10, 4.2), layout="constrained")
     lines, bars = figure.subplots(1, 2, width_ratios=(3, 2))
     for index, (name, shares) in enumerate(goodput.items()):
-        weight = (
-            {"linewidth": 3, "zorder": 3} if index == 0 else {"linewidth": 1.3, "markersize": 5}
+        (line,) = lines.plot(
+            LOADS, shares, color=_COLOURS[index], marker=_MARKERS[index], label=name
         )
-        lines.plot(LOADS, shares, color=_COLOURS[index], marker=_MARKERS[index], label=name)[0].set(
-            **weight
-        )
+        if index == 0:
+            line.set(linewidth=3, zorder=3)
+        else:
+            line.set(linewidth=1.3, markersize=5)
     lines.set(
         title="Overload, from callers who wait 1 s",
         xlabel="Load (1 is the model's capacity)",

@@ -1,4 +1,4 @@
-"""A seeded soak with hang-ups, model resets and time-outs. It fails if any of the sidecar's promises is broken."""
+"""A seeded soak with hang-ups, model resets and time-outs. It fails if a promise is broken."""
 
 import asyncio
 from collections import Counter
@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from random import Random
 
 from bench.sidecar.proxies import megabytes_in, resident_megabytes
-from bench.sidecar.traffic import Caller, Model, Request
+from bench.sidecar.traffic import CANCEL_PATH, OTHER_PATH, Caller, Model, Request
 from bench.timing import table
 from sagekeel import RequestLimits
 from sagekeel_harness.pods import Pod
 from sagekeel_harness.pods.pod import Runtime
-from sagekeel_harness.pods.sockets import LOOPBACK
+from sagekeel_harness.ports import LOOPBACK
 
 _LIMITS = RequestLimits(16, 32)
 _CALLERS = 50
@@ -21,6 +21,7 @@ _GROWTH_MEGABYTES = 3
 _GAUGES = (
     "sagekeel_active_requests",
     "sagekeel_queued_requests",
+    "sagekeel_abandoned_requests",
     "sagekeel_upload_bytes",
     "sagekeel_shedding",
 )
@@ -32,7 +33,11 @@ def _requests(count: int, random: Random) -> Iterator[tuple[int, Request]]:
             service=random.choice((0, 0, 0, 0.002)),
             patience=_FOREVER,
             events=random.choice((0, 0, 2)),
+            prefix=random.choice((CANCEL_PATH, OTHER_PATH)),
         )
+        if random.random() < 0.2:
+            objective = random.choice(("chat", "batch"))
+            request.headers = f"x-llm-d-inference-objective: {objective}\r\nx-tenant: {number}\r\n"
         request.resets = random.random() < 0.02
         if random.random() < 0.002:
             request.service = _FOREVER * 2
@@ -40,8 +45,18 @@ def _requests(count: int, random: Random) -> Iterator[tuple[int, Request]]:
             request.size = 1_100_000 if random.random() < 0.05 else 50_000  # On disk, or in memory.
         # Hang-ups come in waves, so that shedding starts and stops.
         if random.random() < (0.4 if number % 2000 < 200 else 0.02):
-            request.patience, request.declared = random.uniform(0.001, 0.02), random.random() < 0.5
+            request.patience = random.uniform(0.001, 0.02)
+            request.declared = random.random() < 0.5
         yield number, request
+
+
+def _went_unanswered(request: Request) -> bool:
+    """A stream that the model resets can only be cut off."""
+    if request.patience != _FOREVER:
+        return False
+    if request.outcome == "cut off":
+        return not request.events
+    return request.outcome == "gave up"
 
 
 def soak(count: int, runtime: Runtime) -> str:
@@ -59,10 +74,7 @@ async def _soak(count: int, runtime: Runtime) -> str:
             await caller.send(number, request)
             del model.expected[number]
             outcomes[request.outcome] += 1
-            faults["unanswered"] += request.patience == _FOREVER and (
-                request.outcome == "gave up"
-                or (request.outcome == "cut off" and not request.events)
-            )
+            faults["unanswered"] += _went_unanswered(request)
             faults["twice"] += request.seen > 1
             if number % (count // 10) == 0:
                 memory.append(await asyncio.to_thread(_megabytes, pod))
@@ -75,6 +87,8 @@ async def _soak(count: int, runtime: Runtime) -> str:
             runtime,
             model_timeout=_MODEL_TIMEOUT,
             queue_timeout=0.1,
+            priorities={"chat": 1, "batch": -1},
+            tenant_header="x-tenant",
         ) as pod:
             await asyncio.gather(*(keep_calling(Caller(pod.port, model)) for _ in range(_CALLERS)))
             memory.append(await asyncio.to_thread(_megabytes, pod))

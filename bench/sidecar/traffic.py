@@ -1,4 +1,4 @@
-"""A model and its callers, on one event loop and lean enough that many runs keep time side by side."""
+"""A model and its callers, on one event loop, lean enough that many runs at once keep time."""
 
 import asyncio
 import re
@@ -6,9 +6,14 @@ import select
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Literal, cast
+from typing import Literal, Self, cast
 
-from sagekeel_harness.pods.sockets import BACKLOG, LOOPBACK
+from sagekeel_harness.pods.sockets import BACKLOG
+from sagekeel_harness.ports import LOOPBACK
+
+CANCEL_PATH = "/v1/"
+"""By default, the sidecar passes a hang-up on under this path, and holds the slot elsewhere."""
+OTHER_PATH = "/"
 
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 _ANSWER = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"
@@ -21,7 +26,7 @@ _END = b"\r\n0\r\n\r\n"
 
 @dataclass(slots=True)
 class Request:
-    """What one caller will do and what the model will do with it, then what happened. Times are in seconds."""
+    """What one caller and the model will do, then what happened. Times are in seconds."""
 
     at: float = 0
     service: float = 0
@@ -30,10 +35,12 @@ class Request:
     events: int = 0
     """More than 0 streams the answer."""
     patient_once_begun: bool = False
+    stops_after: float | None = None
+    """The caller hangs up this long after its answer has begun."""
     resets: bool = False
     size: int = 4000
     counted: bool = True
-    prefix: str = "/"
+    prefix: str = OTHER_PATH
     """The path, before the request's number."""
     headers: str = ""
     """Further header lines, each with its CRLF."""
@@ -61,16 +68,17 @@ class Model:
 
     @classmethod
     @asynccontextmanager
-    async def running(cls) -> AsyncIterator["Model"]:
-        model, loop = cls(), asyncio.get_running_loop()
-        async with await loop.create_server(
+    async def running(cls) -> AsyncIterator[Self]:
+        model = cls()
+        listening = asyncio.get_running_loop().create_server(
             lambda: _Connection(model), LOOPBACK, 0, backlog=BACKLOG
-        ) as server:
+        )
+        async with await listening as server:
             model.port = server.sockets[0].getsockname()[1]
             yield model
 
     def note_peak(self) -> None:
-        # A close and the request that took its slot can arrive in the same instant, and be read in either order.
+        # A close and the request that took its slot can come together, and be read in either order.
         if len(self.working) > self.peak:
             closed = select.poll()
             for connection in self.working:
@@ -136,7 +144,7 @@ class _Connection(asyncio.Protocol):
 
 
 class Caller:
-    """Sends one request at a time, on a connection that it keeps until it gives up or is cut off."""
+    """Sends one request at a time, and keeps its connection until it gives up or is cut off."""
 
     def __init__(self, port: int, model: Model, host: str = LOOPBACK) -> None:
         self.host = host
@@ -147,32 +155,40 @@ class Caller:
     async def send(self, number: int, request: Request) -> None:
         self.model.expected[number] = request
         request.sent = asyncio.get_running_loop().time()
-        keep = False
         try:
             async with asyncio.timeout(request.patience) as limit:
-                reader, writer = self.streams = self.streams or await asyncio.open_connection(
-                    self.host, self.port
-                )
-                declared = (
-                    f"X-Request-Timeout: {request.patience:.3f}\r\n" if request.declared else ""
-                )
-                text = (
-                    f"POST {request.prefix}{number} HTTP/1.1\r\nHost: model\r\n{declared}"
-                    f"{request.headers}Content-Length: {request.size}\r\n\r\n"
-                )
-                writer.write(text.encode() + b"x" * request.size)
-                head = (await reader.readuntil(b"\r\n\r\n")).lower()
-                if request.patient_once_begun:
-                    limit.reschedule(None)
-                length = _LENGTH.search(head)
-                await (reader.readexactly(int(length[1])) if length else reader.readuntil(_END))
-            request.outcome, keep = int(head[9:12]), b"connection: close" not in head
+                head = await self._exchange(number, request, limit)
         except TimeoutError:
             request.outcome = "gave up"
         except asyncio.IncompleteReadError, ConnectionError:
             request.outcome = "cut off"
-        if not keep:
-            self.hang_up()
+        else:
+            request.outcome = int(head.split()[1])
+            if b"connection: close" not in head:
+                return
+        self.hang_up()
+
+    async def _exchange(self, number: int, request: Request, limit: asyncio.Timeout) -> bytes:
+        """Send the request and read the whole answer. Gives its head, in lower case."""
+        if not self.streams:
+            self.streams = await asyncio.open_connection(self.host, self.port)
+        reader, writer = self.streams
+        headers = f"Host: model\r\nContent-Length: {request.size}\r\n{request.headers}"
+        if request.declared:
+            headers += f"X-Request-Timeout: {request.patience:.3f}\r\n"
+        text = f"POST {request.prefix}{number} HTTP/1.1\r\n{headers}\r\n"
+        writer.write(text.encode() + b"x" * request.size)
+
+        head = (await reader.readuntil(b"\r\n\r\n")).lower()
+        if request.patient_once_begun:
+            limit.reschedule(None)
+        if request.stops_after is not None:
+            limit.reschedule(asyncio.get_running_loop().time() + request.stops_after)
+        if length := _LENGTH.search(head):
+            await reader.readexactly(int(length[1]))
+        else:
+            await reader.readuntil(_END)
+        return head
 
     def hang_up(self) -> None:
         if self.streams:
@@ -181,7 +197,7 @@ class Caller:
 
 
 async def play(requests: list[Request], port: int, model: Model) -> tuple[float, float]:
-    """Send each request at its time, on its own connection. Gives the start, and the 99th percentile of lateness."""
+    """Send each request at its time, on its own connection. Gives the start and p99 lateness."""
     loop = asyncio.get_running_loop()
 
     async def call(number: int, request: Request) -> None:
@@ -189,7 +205,8 @@ async def play(requests: list[Request], port: int, model: Model) -> tuple[float,
         await caller.send(number, request)
         caller.hang_up()
 
-    start, lateness = loop.time(), []
+    start = loop.time()
+    lateness = []
     async with asyncio.TaskGroup() as calls:
         for number, request in enumerate(sorted(requests, key=lambda request: request.at)):
             if (early := start + request.at - loop.time()) > 0:

@@ -1,4 +1,4 @@
-"""Seeded workloads for a model with ten slots. Times are in seconds; a load of 1 is all that the model can do."""
+"""Seeded workloads for a model with ten slots. Times are in seconds; a load of 1 is capacity."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -30,7 +30,7 @@ def _batch(random: Random, at: float, size: int, mean: float = SERVICE) -> list[
 class Storm:
     """Poisson arrivals from callers who give up, then a burst of patient ones.
 
-    Every time, `patience` too, is stated for a 200 ms model, and stretches or shrinks with `service`.
+    Every time, `patience` too, is stated for a 200 ms model, and scales with `service`.
     """
 
     load: float
@@ -43,11 +43,14 @@ class Storm:
 
     def __str__(self) -> str:
         patience = " or ".join(f"{seconds * self.scale:g}" for seconds in self.patience)
-        notes = [f"{self.service:g} s model"] * (self.service != SERVICE) + [
-            "streamed"
-        ] * self.streamed
-        notes += [f"in clumps of {self.clump}"] * (self.clump > 1)
-        return ", ".join([f"{self.load:g}x", f"sigma {self.sigma:g}", f"{patience} s", *notes])
+        notes = [f"{self.load:g}x", f"sigma {self.sigma:g}", f"{patience} s"]
+        if self.service != SERVICE:
+            notes.append(f"{self.service:g} s model")
+        if self.streamed:
+            notes.append("streamed")
+        if self.clump > 1:
+            notes.append(f"in clumps of {self.clump}")
+        return ", ".join(notes)
 
     @property
     def scale(self) -> float:
@@ -66,15 +69,14 @@ class Storm:
                 log_normal(random, self.service, self.sigma),
                 random.choice(self.patience) * self.scale,
                 declared,
-                events=4 * self.streamed,
+                events=4 if self.streamed else 0,
                 counted=False,
             )
             for at in poisson_times(random, self.load * SLOTS / self.service / self.clump, 0, end)
             for _ in range(self.clump)
         ]
-        return storm + _batch(
-            random, end + (max(self.patience) + 0.1) * self.scale, BURST, self.service
-        )
+        last_has_left = end + (max(self.patience) + 0.1) * self.scale
+        return storm + _batch(random, last_has_left, BURST, self.service)
 
 
 STORMS = (
@@ -83,12 +85,8 @@ STORMS = (
     Storm(4, 0.5, (0.8, 1.5)),
     Storm(2, 0.25, (0.6, 1, 2)),
 )
-VARIANTS = (
-    Storm(2, 0.25, (1,), service=0.05),
-    Storm(2, 0.25, (1,), service=2),
-    Storm(2, 0.25, (1,), streamed=True),
-    Storm(4, 0.5, (0.8, 1.5), streamed=True),
-)
+MILD_STORMS = (Storm(1.6, 0.25, (1,)), Storm(1.2, 0.25, (1,)))
+VARIANTS = (Storm(2, 0.25, (1,), service=0.05), Storm(2, 0.25, (1,), service=2))
 # These were not used to choose the shedding rule or its constants. Keep it so.
 HELD_OUT = (
     Storm(1.6, 0.4, (1.2,)),
@@ -148,7 +146,8 @@ def _cancelled_streams(random: Random) -> list[Request]:
     requests = [Request(at, 1, events=5) for at in (0, 10, 20) for _ in range(80)]
     for request in requests:
         if random.random() < 0.4:
-            request.patience, request.counted = random.uniform(0.5, 3), False
+            request.patience = random.uniform(0.5, 3)
+            request.counted = False
     return requests
 
 
@@ -170,11 +169,11 @@ HARMS: dict[str, Callable[[Random], list[Request]]] = {
     "Load 0.8, sigma 0.8, 1 s": _below_capacity(declared=False),
     "Load 0.8, sigma 0.8, 1 s, declared": _below_capacity(declared=True),
 }
-"""Where shedding could do harm. The figure is the share of the counted requests that are served."""
+"""Where shedding could do harm. The figure is the share of counted requests that are served."""
 
 
 def patient_among_hasty(load: float, random: Random) -> list[Request]:
-    """A lasting overload in which half of the callers wait 1 s and the other half, who are counted, 10 s."""
+    """A lasting overload. Half of the callers wait 1 s; the others, who are counted, 10 s."""
     waits = (
         (at, random.choice((1, 10))) for at in poisson_times(random, load * SLOTS / SERVICE, 0, 30)
     )
