@@ -13,8 +13,8 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from sagekeel_harness.kubernetes.programs import find_program
 from sagekeel_harness.janitor import if_killed
+from sagekeel_harness.kubernetes.programs import find_program
 
 # Sockets in the private folder, since etcd has no password. It wants names like HOST:PORT.
 _ETCD_CLIENTS = "unix://clients:0"

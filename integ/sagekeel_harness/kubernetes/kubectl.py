@@ -103,14 +103,15 @@ class ServerCluster:
             self._own.patch(resource, namespace, patch, patch_type)
 
     def get(self, query: Query, timeout: float) -> str:
-        output_flag = f"-o=jsonpath={query.template}"
+        output_flag = f"-o=jsonpath='{query.template}'"
         deadline = time.monotonic() + timeout
         last_error = None
         while True:
             try:
-                output = self._kubectl(
+                quoted = self._kubectl(
                     "get", "-n", query.namespace, query.types, query.name, output_flag
                 )
+                output = quoted[1:-1]
             except (SagekeelError, UnicodeDecodeError) as error:  # CDK's handler waits on for both.
                 output = ""
                 last_error = error
