@@ -156,7 +156,7 @@ start_control_plane() {
     wait_for kube-apiserver kubectl get --raw /readyz
     start kube-scheduler --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0
     start kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0 \
-        --root-ca-file="$state/apiserver.crt"
+        --root-ca-file="$state/apiserver.crt" --pvclaimbinder-sync-period=1s
 }
 
 start_containerd() {
