@@ -1,4 +1,7 @@
-"""A nightly pipeline that outlasts a capacity outage, and an endpoint with request limits. `make demo` runs it."""
+"""A nightly pipeline that outlasts a capacity outage, and an endpoint with request limits.
+
+`make demo` runs it on data/rows.csv, which is made up: label = 50 + 8a - 5b + 3c + noise.
+"""
 
 from pathlib import Path
 
@@ -57,6 +60,9 @@ train = TrainingStep(
     instance_type="ml.g5.xlarge",
     code=JOBS / "train.py",
     inputs={"train": prepare.output("train")},
+    hyperparameters={"epochs": 8},
+    checkpoints=True,
+    metrics={"train:rmse": r"rmse=([0-9.]+)"},
 )
 evaluate = ProcessingStep(
     "Evaluate",
@@ -67,18 +73,14 @@ evaluate = ProcessingStep(
     outputs=["report"],
     property_files={"Report": "report/report.json"},
 )
+register = RegisterModelStep(
+    "Register", group="nightly", image=image, model_data=train.model_artifacts
+)
+error = evaluate.json_get("Report", "metrics.rmse")
 good_enough = ConditionStep(
     "GoodEnough",
-    conditions=[
-        Condition.less_than(
-            evaluate.json_get("Report", "metrics.rmse"), ParameterFloat("MaxError", 5.0)
-        )
-    ],
-    if_steps=[
-        RegisterModelStep(
-            "Register", group="nightly", image=image, model_data=train.model_artifacts
-        )
-    ],
+    conditions=[Condition.less_than(error, ParameterFloat("MaxError", 5.0))],
+    if_steps=[register],
     else_steps=[FailStep("Reject", "The model's error is too large.")],
 )
 Pipeline(

@@ -3,18 +3,21 @@
 set -eu
 
 say() { printf '\n== %s\n\n' "$*"; }
+show() { say "$*" && "$@"; }
 
-say "Synthesize examples/app.py with the CDK CLI, deploy it to local AWS, and ask boto3 what is there"
+say "Deploy examples/app.py to local AWS with the CDK CLI, and ask boto3 what is there"
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
-sagekeel local -- sh -c 'cdk deploy --all --no-ci && python examples/describe.py' 2> "$log" || { cat "$log" >&2 && exit 1; }
+if ! sagekeel local -- sh -c 'cdk deploy --all --no-ci && python examples/describe.py' 2> "$log"
+then
+  cat "$log" >&2
+  exit 1
+fi
 grep -e '^sagekeel' -e 'time:' "$log"
 
-say "sagekeel lint cdk.out"
-sagekeel lint cdk.out
+show sagekeel lint cdk.out
+show sagekeel explain cdk.out
 
-say "sagekeel explain cdk.out"
-sagekeel explain cdk.out
-
-say "sagekeel rehearse cdk.out --fault Train:CAPACITY_ERROR:45m"
-sagekeel rehearse cdk.out --fault Train:CAPACITY_ERROR:45m
+say "Run the steps' scripts. Training meets a 45-minute outage, and is then killed part-way."
+show sagekeel rehearse cdk.out --run process --data s3://example-data/raw/=examples/data \
+  --fault Train:CAPACITY_ERROR:45m --fault Train:JOB_INTERNAL_ERROR:1@/epoch.3/

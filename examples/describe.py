@@ -1,4 +1,4 @@
-"""Plain boto3, which `sagekeel local` points at local AWS: lists the deployed pipelines and their steps."""
+"""Lists the deployed pipelines with plain boto3, which `sagekeel local` points at local AWS."""
 
 import json
 
@@ -8,6 +8,5 @@ sagemaker = boto3.client("sagemaker")
 for summary in sagemaker.list_pipelines()["PipelineSummaries"]:
     pipeline = sagemaker.describe_pipeline(PipelineName=summary["PipelineName"])
     steps = json.loads(pipeline["PipelineDefinition"])["Steps"]
-    print(
-        f"{pipeline['PipelineArn']} is {pipeline['PipelineStatus']}: {', '.join(step['Name'] for step in steps)}"
-    )
+    names = ", ".join(step["Name"] for step in steps)
+    print(f"{pipeline['PipelineArn']} is {pipeline['PipelineStatus']}: {names}")

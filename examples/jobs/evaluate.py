@@ -1,6 +1,7 @@
-"""A processing job: scores the model on the test set, and writes a report that a Condition step can read."""
+"""A processing job: scores the model on the test rows, in a report that a Condition step reads."""
 
 import argparse
+import csv
 import json
 import math
 import tarfile
@@ -14,13 +15,16 @@ root = parser.parse_args().root
 with tarfile.open(root / "input/model/model.tar.gz") as archive:
     model = archive.extractfile("model.json")
     assert model is not None
-    prediction = json.load(model)["mean"]
-files = (root / "input/test").glob("*.csv")
-labels = [float(row.partition(",")[0]) for file in files for row in file.read_text().splitlines()]
+    weights = json.load(model)["weights"]
+
+errors = []
+for file in (root / "input/test").glob("*.csv"):
+    for fields in csv.reader(file.read_text().splitlines()):
+        label, *features = map(float, fields)
+        errors.append(math.sumprod(weights, [1, *features]) - label)
+rmse = math.sqrt(fmean(error**2 for error in errors))
+print(f"rmse={rmse:.2f} on {len(errors)} test rows")
+
 report = root / "output/report/report.json"
 report.parent.mkdir(parents=True, exist_ok=True)
-report.write_text(
-    json.dumps(
-        {"metrics": {"rmse": math.sqrt(fmean((label - prediction) ** 2 for label in labels))}}
-    )
-)
+report.write_text(json.dumps({"metrics": {"rmse": rmse}}))

@@ -1,22 +1,22 @@
-"""A processing job: splits the raw CSV files, whose first column is the label, into a training and a test set."""
+"""A processing job: splits CSV rows, whose first column is the label, for training and testing."""
 
 import argparse
 import random
 from pathlib import Path
 
 parser = argparse.ArgumentParser()
-parser.add_argument("--split", type=float, default=0.8)
+parser.add_argument("--split", type=float, default=0.8, help="the share of rows to train on")
 parser.add_argument("--root", type=Path, default=Path("/opt/ml/processing"))
 args = parser.parse_args()
 
-rows = [
-    row
-    for file in sorted((args.root / "input/raw").glob("*.csv"))
-    for row in file.read_text().splitlines()
-]
+rows: list[str] = []
+for file in sorted((args.root / "input/raw").glob("*.csv")):
+    rows += file.read_text().splitlines()
 random.Random(0).shuffle(rows)
+
 cut = round(len(rows) * args.split)
-for name, part in (("train", rows[:cut]), ("test", rows[cut:])):
+for name, part in {"train": rows[:cut], "test": rows[cut:]}.items():
     folder = args.root / "output" / name
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{name}.csv").write_text("".join(f"{row}\n" for row in part))
+    print(f"{len(part)} rows to {name}")
