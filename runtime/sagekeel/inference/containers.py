@@ -72,6 +72,16 @@ def port_numbers(container: object) -> list[int]:
     return [number for number in numbers if type(number) is int]
 
 
+def port_names(workload: object, number: int) -> list[Any]:
+    """The names that a pod gives one of its ports."""
+    return [
+        value_at(declared, "name")
+        for _, container in containers(workload)
+        for declared in tcp_ports(container)
+        if value_at(declared, "containerPort") == number
+    ]
+
+
 def port_number(workload: object, port: object) -> int | None:
     """The number of a pod's port, which a Service or a probe gives by number or by name."""
     if type(port) is int:

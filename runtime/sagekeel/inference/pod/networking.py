@@ -5,7 +5,7 @@ from typing import Any
 lazy from hashlib import sha256
 
 from sagekeel.inference.kinds import Manifest
-from sagekeel.inference.pod.sidecar import Sidecar, scrape_annotations
+from sagekeel.inference.pod.sidecar import OWN_NAMESPACE, Sidecar, scrape_annotations
 from sagekeel.nested import plain
 from sagekeel.tokens import is_unresolved
 
@@ -57,9 +57,9 @@ def peers_service(
 
 def peers_host(metadata: Mapping[str, Any]) -> str:
     """The name by which the pods of the workload with `metadata` find each other."""
-    name = _peers_name(metadata["name"])
-    namespace = metadata.get("namespace")
-    return f"{name}.{namespace}.svc" if namespace else name
+    # The name also tells fleets apart, so it must hold the namespace even if the manifest does not.
+    namespace = metadata.get("namespace") or OWN_NAMESPACE
+    return f"{_peers_name(metadata['name'])}.{namespace}.svc"
 
 
 def internal_load_balancer(

@@ -8,7 +8,7 @@ from typing import Any
 from sagekeel.inference.containers import DEFAULT_CONTAINER
 from sagekeel.inference.kinds import Manifest
 from sagekeel.inference.variables import setting_in
-from sagekeel.nested import mapping_at, merged
+from sagekeel.nested import mapping_at
 from sagekeel.tokens import is_unresolved
 from sagekeel_nginx import IMAGE_VARIABLES, UID, WRITABLE_FOLDER, pre_stop_command
 from sagekeel_nginx.kinds import LONGEST_SECONDS
@@ -16,12 +16,19 @@ from sagekeel_nginx.kinds import LONGEST_SECONDS
 CONTAINER_NAME = "sagekeel"
 SCRATCH_VOLUME = "sagekeel-scratch"
 SCRAPE = "prometheus.io/scrape"
+SCRAPE_PORT = "prometheus.io/port"
+OWN_NAMESPACE = "$(POD_NAMESPACE)"
+"""In a setting, Kubernetes replaces this with the pod's namespace."""
 
 DRAIN_SECONDS = 300
 # Requests keep arriving until every proxy has heard that the pod is stopping.
 STOP_DELAY_SECONDS = 5
 STOP_DELAY_BEHIND_LOAD_BALANCER = 20
 _MODEL_STOP_SECONDS = 30
+_NAMESPACE_VARIABLE = {
+    "name": "POD_NAMESPACE",
+    "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,17 +56,17 @@ class Sidecar:
         queue_timeout = setting_in(self.variables, "queue_timeout")
         return _at_most(queue_timeout) + _at_most(self.drain_seconds)
 
-    @property
-    def grace_seconds(self) -> int:
-        return self.stop_delay_seconds + self.request_seconds + _MODEL_STOP_SECONDS
+    def grace_seconds_in(self, pod: Mapping[str, Any]) -> int:
+        """The grace period that `pod` needs, or its own if that is longer."""
+        needed = self.stop_delay_seconds + self.request_seconds + _MODEL_STOP_SECONDS
+        return max(needed, int(pod.get("terminationGracePeriodSeconds") or 0))
 
     def container(self) -> dict[str, Any]:
-        variables = {**IMAGE_VARIABLES, **self.variables}
         pre_stop = pre_stop_command(self.stop_delay_seconds)
         return {
             "name": CONTAINER_NAME,
             "image": self.image,
-            "env": [{"name": name, "value": text} for name, text in variables.items()],
+            "env": self._env(),
             "ports": [
                 {"name": self.port_name, "containerPort": self.port},
                 {"name": self.admin_port_name, "containerPort": self.admin_port},
@@ -80,6 +87,14 @@ class Sidecar:
             },
             "volumeMounts": [{"name": SCRATCH_VOLUME, "mountPath": WRITABLE_FOLDER}],
         }
+
+    def _env(self) -> list[dict[str, Any]]:
+        env: list[dict[str, Any]] = []
+        for name, text in {**IMAGE_VARIABLES, **self.variables}.items():
+            if OWN_NAMESPACE in text:
+                env.append(_NAMESPACE_VARIABLE)  # Only an earlier variable can be referred to.
+            env.append({"name": name, "value": text})
+        return env
 
     def _probe(self, path: str, period: int, failures: int) -> dict[str, Any]:
         return {
@@ -111,23 +126,22 @@ def with_sidecar(template: Manifest, model_name: str, sidecar: Sidecar) -> Manif
     annotations.setdefault(DEFAULT_CONTAINER, model_name)
     if SCRAPE not in annotations:
         annotations |= scrape_annotations(sidecar.admin_port)
-    grace_seconds = max(pod.get("terminationGracePeriodSeconds") or 0, sidecar.grace_seconds)
-    changes = {
-        "metadata": {"annotations": annotations},
+    return {
+        **template,
+        "metadata": {**mapping_at(template, "metadata"), "annotations": annotations},
         "spec": {
+            **pod,
             "initContainers": init_containers,
             "containers": [*containers, sidecar.container()],
             "volumes": [*(pod.get("volumes") or ()), {"name": SCRATCH_VOLUME, "emptyDir": {}}],
-            "terminationGracePeriodSeconds": grace_seconds,
+            "terminationGracePeriodSeconds": sidecar.grace_seconds_in(pod),
         },
     }
-    wired: Manifest = merged(template, changes)
-    return wired
 
 
 def scrape_annotations(port: int, path: str = "/metrics") -> dict[str, str]:
     """Tells Prometheus to scrape a pod, or each pod behind a Service."""
-    annotations = {SCRAPE: "true", "prometheus.io/port": str(port)}
+    annotations = {SCRAPE: "true", SCRAPE_PORT: str(port)}
     if path != "/metrics":
         annotations["prometheus.io/path"] = path
     return annotations
