@@ -47,12 +47,13 @@ def save_checkpoint(epoch: int, weights: list[float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--epochs", type=int, default=8)
-    parser.add_argument("--learning-rate", type=float, default=0.02)
+    parser.add_argument("--learning-rate", type=float, default=0.01)
     args = parser.parse_args()
     rows = read_rows(Path(os.environ["SM_CHANNEL_TRAIN"]))
 
     epochs_done = 0
     weights = [0.0] * len(rows[0])
+    weights[0] = fmean(row[0] for row in rows)  # The intercept starts at the mean label.
     if CHECKPOINT.exists():
         state = json.loads(CHECKPOINT.read_text())
         epochs_done = state["epoch"]
