@@ -11,6 +11,8 @@ from jinja2 import Environment, PackageLoader
 
 from sagekeel.durations import format_duration
 from sagekeel.errors import SagekeelError
+from sagekeel.problems import counted
+from sagekeel_harness.log_text import plain_log
 from sagekeel_harness.report import charts
 from sagekeel_harness.report.steps import StepRow
 
@@ -18,11 +20,11 @@ from sagekeel_harness.report.steps import StepRow
 def rehearsal_page(result: Mapping[str, Any]) -> str:
     """The page for what `sagekeel rehearse --format json` prints."""
     pipelines = [
-        (each, [StepRow.of(step) for step in each["steps"]]) for each in result.get("pipelines", ())
+        (pipeline, [StepRow.of(step) for step in pipeline["steps"]])
+        for pipeline in result["pipelines"]
     ]
-    return _render(
-        "rehearsal.html", result=result, pipelines=pipelines, endpoints=result.get("endpoints", ())
-    )
+    endpoints = result["endpoints"]
+    return _render("rehearsal.html", result=result, pipelines=pipelines, endpoints=endpoints)
 
 
 def sizing_page(result: Mapping[str, Any]) -> str:
@@ -39,12 +41,9 @@ def write_page(path: str | os.PathLike[str], page: str) -> None:
         raise SagekeelError(f"{path}: The page could not be written: {error.strerror}.") from None
 
 
-def _render(template: str, **values: object) -> str:
-    return (
-        _environment()
-        .get_template(template)
-        .render(charts=charts, version=version("sagekeel"), **values)
-    )
+def _render(name: str, **values: object) -> str:
+    template = _environment().get_template(name)
+    return template.render(charts=charts, version=version("sagekeel"), **values)
 
 
 @cache
@@ -53,8 +52,10 @@ def _environment() -> Environment:
         loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {
+        "counted": counted,
         "duration": _duration,
         "latency": charts.latency_text,
+        "log": plain_log,
         "number": _number,
     }
     return environment

@@ -1,65 +1,96 @@
-"""A rehearsed step, with the waits between its attempts worked out."""
+"""A rehearsed step as the page shows it, with the waits between its attempts worked out."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
+
+type Json = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Attempt:
+class AttemptRow:
+    attempt: Json
     number: int
-    started: float
-    ended: float
-    error: str | None
-    job_name: str | None
     wait: float | None
-    """How long after the attempt before it this one started; None for the first, and after a fast-forward."""
+    """The seconds since the attempt before. None for the first, and after a fast-forward."""
     skipped_before: int
     """How many attempts just before it were fast-forwarded."""
-    finished: bool
+
+    @classmethod
+    def following(cls, previous: Self | None, attempt: Json) -> Self:
+        next_number = previous.number + 1 if previous else 1
+        number = attempt.get("number", next_number)
+        wait = None
+        if previous and number == next_number:
+            wait = attempt["started"] - previous.ended
+        return cls(attempt, number, wait, skipped_before=number - next_number)
+
+    @property
+    def started(self) -> float:
+        return float(self.attempt["started"])
+
+    @property
+    def finished(self) -> bool:
+        return self.attempt["ended"] is not None
+
+    @property
+    def ended(self) -> float:
+        return float(self.attempt["ended"]) if self.finished else self.started
+
+    @property
+    def error(self) -> str | None:
+        return self.attempt["error"] or None
+
+    @property
+    def capacity_waits(self) -> list[tuple[float, float]]:
+        return [(wait["from"], wait["to"]) for wait in self.attempt.get("capacity_waits", ())]
+
+    @property
+    def waited_for_capacity(self) -> float:
+        return sum(end - start for start, end in self.capacity_waits)
+
+    @property
+    def restarts(self) -> list[Json]:
+        return list(self.attempt.get("restarts", ()))
 
 
 @dataclass(frozen=True)
 class StepRow:
-    step: Mapping[str, Any]
-    attempts: tuple[Attempt, ...]
+    step: Json
+    attempts: tuple[AttemptRow, ...]
 
     @classmethod
-    def of(cls, step: Mapping[str, Any]) -> "StepRow":
-        attempts: list[Attempt] = []
-        for given in step["attempts"]:
-            last = attempts[-1] if attempts else None
-            expected = last.number + 1 if last else 1
-            number, started, finished = (
-                given.get("number", expected),
-                given["started"],
-                given["ended"] is not None,
-            )
-            wait = started - last.ended if last and number == expected else None
-            ended = given["ended"] if finished else started
-            error, job_name = given["error"], given.get("job_name")
-            attempts.append(
-                Attempt(number, started, ended, error, job_name, wait, number - expected, finished)
-            )
-        return cls(step, tuple(attempts))
+    def of(cls, step: Json) -> Self:
+        rows: list[AttemptRow] = []
+        for attempt in step["attempts"]:
+            previous = rows[-1] if rows else None
+            rows.append(AttemptRow.following(previous, attempt))
+        return cls(step, tuple(rows))
 
     @property
     def attempt_count(self) -> int:
-        count: int = self.step.get("attempt_count", len(self.attempts))
-        return count
+        return int(self.step.get("attempt_count", len(self.attempts)))
 
     @property
     def retries(self) -> int:
-        return max(self.attempt_count - 1, 0)
+        return self.attempt_count - 1
 
     @property
     def ended(self) -> float:
-        return self.attempts[-1].ended if self.attempts else 0
+        return self.attempts[-1].ended
 
     @property
     def retried_for(self) -> float:
         """From the start of the first attempt to the start of the last."""
-        return self.attempts[-1].started - self.attempts[0].started if self.attempts else 0
+        return self.attempts[-1].started - self.attempts[0].started
+
+    @property
+    def waited_for_capacity(self) -> float:
+        return sum(attempt.waited_for_capacity for attempt in self.attempts)
+
+    @property
+    def restarts(self) -> list[Json]:
+        return [restart for attempt in self.attempts for restart in attempt.restarts]
 
     @property
     def errors(self) -> list[str]:

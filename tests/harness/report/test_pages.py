@@ -127,6 +127,20 @@ def test_what_was_not_rehearsed_is_on_the_page():
     assert "Never started: Register" in text
 
 
+def test_a_jobs_waits_restarts_metrics_and_log_are_on_the_page():
+    train = step("Train", (0, 9000), metrics={"rmse": 0.25, "loss": None})
+    train["attempts"][0] |= {
+        "capacity_waits": [{"from": 0, "to": 3600}],
+        "restarts": [{"at": at, "cause": "SPOT_INTERRUPTION"} for at in (4000, 5000)],
+        "exit_code": 0,
+        "log": "\x1b[32mepoch 1\x1b[0m\n",
+    }
+    text = text_of(rehearsal_page(rehearsal(train)))
+    assert "rmse = 0.25 loss = not a finite number Waited 1h for capacity." in text
+    assert "started again 2 times, after SPOT_INTERRUPTION" in text
+    assert "Log of attempt 1 (exit code 0) epoch 1 " in text
+
+
 def test_a_goal_that_cannot_be_met_recommends_nothing():
     silent = [
         {"concurrency": 1, "throughput": 0, "p50": None, "p99": None, "requests": 3, "errors": 3}
@@ -152,14 +166,26 @@ def test_a_page_that_cannot_be_written_is_a_clear_error(tmp_path):
         write_page(tmp_path, "")
 
 
+CHROMIUM_FLAGS = (
+    "--headless",
+    "--dump-dom",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+)
 # The pages forbid scripts, so a page around them looks at what the browser made of each.
 PROBE = """<!doctype html><body><script>
 onload = () => document.body.textContent = JSON.stringify(Object.fromEntries(
   [...document.querySelectorAll("iframe")].map(({name, contentDocument: page}) => {
     const all = selector => [...page.querySelectorAll(selector)];
     const cut = text => {
-      const own = text.getBoundingClientRect(), chart = text.ownerSVGElement.getBoundingClientRect();
-      return own.left < chart.left || own.right > chart.right || own.top < chart.top || own.bottom > chart.bottom;
+      const own = text.getBoundingClientRect();
+      const chart = text.ownerSVGElement.getBoundingClientRect();
+      return own.left < chart.left || own.right > chart.right
+        || own.top < chart.top || own.bottom > chart.bottom;
     };
     return [name, {
       text: page.body.innerText,
@@ -184,7 +210,10 @@ def seen(tmp_path_factory):
         "endpoints": [endpoint()]
     }
     words = {"notes": [HOSTILE], "failure_reason": HOSTILE}
-    hostile = rehearsal(step(HOSTILE, (0, 1), **words), name=HOSTILE, faults=[HOSTILE], **words)
+    ran = step(HOSTILE, (0, 1), status="Failed", metrics={HOSTILE: 1}, **words)
+    ran["attempts"][0] |= {"exit_code": 1, "log": f"{'long ' * 2000}\n{HOSTILE}"}
+    hostile = rehearsal(ran, name=HOSTILE, faults=[HOSTILE], not_judged=[HOSTILE], **words)
+    hostile["idle_faults"] = [HOSTILE]
     pages = {
         "usual": (rehearsal_page(usual), 1100),
         "phone": (rehearsal_page(usual), 380),
@@ -203,13 +232,9 @@ def seen(tmp_path_factory):
     )
     folder = tmp_path_factory.mktemp("browser")
     write_page(folder / "probe.html", '<meta charset="utf-8">' + PROBE + "".join(frames))
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
-    command = [
-        chromium,
-        *(f"--{flag}" for flag in flags.split()),
-        f"--user-data-dir={folder / 'profile'}",
-    ]
+    command = [chromium, *CHROMIUM_FLAGS, f"--user-data-dir={folder / 'profile'}"]
+    if os.geteuid() == 0:
+        command.append("--no-sandbox")
     done = subprocess.run(
         [*command, (folder / "probe.html").as_uri()], capture_output=True, check=True, timeout=240
     )
@@ -234,4 +259,4 @@ def test_in_a_browser_each_page_is_whole_and_fits(seen):
     assert "goal 500 ms" in seen["sizing"]["labels"]
     assert "RequestLimits(max_concurrent_requests=4, max_queue_size=24)" in seen["sizing"]["text"]
     # One test, so that parallel workers do not each start a browser.
-    assert seen["hostile"]["text"].count('<img src=x onerror="alert(1)">{{ 7*7 }}') == 10
+    assert seen["hostile"]["text"].count('<img src=x onerror="alert(1)">{{ 7*7 }}') == 14
