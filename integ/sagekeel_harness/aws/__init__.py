@@ -1,1 +1,1 @@
-"""Local AWS: moto, cut off from the real thing, with CloudFormation and SageMaker Pipelines that work."""
+"""Local AWS: moto, cut off from real AWS, with CloudFormation and Pipelines that work."""

@@ -68,12 +68,14 @@ class LocalAws(LocalAccount):
         A job outside a pipeline answers to the start of its name.
         """
         parsed = [Fault.parse(text) for text in faults]
-        self.simulation.scenario.strikes.faults.extend(parsed)
+        with self.clock.lock:
+            for fault in parsed:
+                self.simulation.scenario.strikes.add(fault, self.clock.now())
 
     def clear_faults(self) -> None:
-        """End every fault now. One that has not struck by then is no longer expected to."""
+        """End every fault now. A job that waits for capacity gets it."""
         with self.clock.lock:
-            self.simulation.scenario.strikes.faults.clear()
+            self.simulation.scenario.strikes.clear(self.clock.now())
             self.simulation.jobs.look_for_capacity()
 
     def step(

@@ -9,6 +9,7 @@ import pytest
 
 from sagekeel_harness.plugin.extra import need_local_extra
 lazy from sagekeel_harness.aws.local import LocalAws
+lazy from sagekeel_harness.log_text import plain_log
 lazy from sagekeel_harness.rehearsal.results import execution_json
 lazy from sagekeel_harness.rehearsal.terminal import pipeline_lines
 
@@ -54,6 +55,6 @@ def _sections(aws: LocalAws) -> Iterator[tuple[str, str]]:
         for name, run in execution.steps.items():
             for attempt in run.attempts:
                 if attempt.log and (attempt.error or attempt.restarts):
-                    yield f"log of {name}, attempt {attempt.number}", attempt.log
+                    yield f"log of {name}, attempt {attempt.number}", plain_log(attempt.log)
     if mistakes := aws.simulation.scenario.mistakes():
         yield "faults and scripts that met nothing", "\n".join(mistakes)

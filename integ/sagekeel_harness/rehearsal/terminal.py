@@ -7,6 +7,7 @@ from typing import Any
 from sagekeel.durations import format_duration
 from sagekeel.lint.findings import printable
 from sagekeel.problems import counted
+from sagekeel_harness.log_text import plain_line
 
 type Json = Mapping[str, Any]
 
@@ -193,4 +194,4 @@ def _log_tail(attempt: Json) -> Iterator[str]:
     lines = (attempt.get("log") or "").splitlines()
     if lines:
         yield "Its log ends:"
-        yield from (f"  {line.expandtabs()}" for line in lines[-_LOG_LINES:])
+        yield from (f"  {plain_line(line)}" for line in lines[-_LOG_LINES:])

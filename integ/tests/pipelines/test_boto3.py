@@ -5,7 +5,8 @@ import sys
 import pytest
 from botocore.exceptions import ClientError
 
-from sagekeel import ExceptionType, RetryPolicy
+from sagekeel import ExceptionType, RetryPolicy, SagekeelError
+from sagekeel.pipeline.step_types import step_type
 
 POLICY = RetryPolicy([ExceptionType.CAPACITY_ERROR], 60, max_attempts=2)
 
@@ -241,3 +242,76 @@ arn = client.start_pipeline_execution(PipelineName="nightly")["PipelineExecution
 print(row["StepStatus"], row["AttemptCount"])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "Succeeded 3\n"
+
+
+def test_a_pipeline_cannot_be_deleted_while_it_runs(start, sagemaker, make):
+    execution = start(make.training())
+    with pytest.raises(ClientError, match="running executions cannot be deleted"):
+        sagemaker.delete_pipeline(PipelineName="nightly")
+    assert status(sagemaker, execution) == "Succeeded"
+    sagemaker.delete_pipeline(PipelineName="nightly")
+    with pytest.raises(sagemaker.exceptions.ResourceNotFound):
+        status(sagemaker, execution)
+
+
+def test_a_retry_that_is_sent_again_with_its_token_is_made_once(start, sagemaker, local_aws, make):
+    local_aws.fault("Train:ALGORITHM_ERROR")
+    execution = start(make.training())
+    for token, attempts in [("a" * 32, 2), ("a" * 32, 2), ("b" * 32, 3)]:
+        sagemaker.retry_pipeline_execution(**execution, ClientRequestToken=token)
+        assert rows(sagemaker, execution)["Train"]["AttemptCount"] == attempts
+
+
+def test_a_start_runs_the_version_that_its_alias_or_id_names(start, sagemaker, make):
+    start(make.training("Old"))
+    pipeline_arn = sagemaker.update_pipeline(
+        PipelineName="nightly", PipelineDefinition=json.dumps(make.pipeline(make.training("New")))
+    )["PipelineArn"]
+    sagemaker.update_pipeline_version(
+        PipelineArn=pipeline_arn,
+        PipelineVersionId=1,
+        PipelineVersionAliasOperations={"Add": ["stable"]},
+    )
+
+    def steps_of(**version):
+        reply = sagemaker.start_pipeline_execution(PipelineName="nightly", **version)
+        return list(rows(sagemaker, {"PipelineExecutionArn": reply["PipelineExecutionArn"]}))
+
+    assert steps_of() == ["New"]
+    assert steps_of(PipelineVersionAlias="stable") == steps_of(PipelineVersionId=1) == ["Old"]
+    with pytest.raises(sagemaker.exceptions.ResourceNotFound):
+        steps_of(PipelineVersionAlias="stale")
+    with pytest.raises(ClientError, match="not both"):
+        steps_of(PipelineVersionAlias="stable", PipelineVersionId=1)
+
+
+@pytest.mark.parametrize(("value", "message"), [("", "is empty"), ("x" * 1025, "1,025 characters")])
+def test_an_empty_or_overlong_parameter_is_refused(local_aws, make, value, message):
+    declared = [{"Name": "Note", "Type": "String", "DefaultValue": "none"}]
+    local_aws.add_pipeline(make.pipeline(make.training(), Parameters=declared))
+    with pytest.raises(SagekeelError, match=message):
+        local_aws.run(parameters={"Note": value})
+
+
+def test_a_refused_call_reads_as_on_aws(start, sagemaker, local_aws, make):
+    local_aws.fault("Train:RESOURCE_LIMIT")
+    reason = rows(sagemaker, start(make.training()))["Train"]["FailureReason"]
+    assert reason.startswith("ClientError: Failed to invoke sagemaker:CreateTrainingJob. Error Det")
+
+
+def test_a_job_that_lint_would_refuse_is_refused_by_the_same_rule(sagemaker, make):
+    request = make.training_request(TrainingJobName="spot", EnableManagedSpotTraining=True)
+    [problem] = step_type("Training").request_problems(request)
+    with pytest.raises(ClientError, match="ValidationException") as caught:
+        sagemaker.create_training_job(**request)
+    assert problem.message in str(caught.value)
+
+
+def test_a_rule_across_fields_is_applied_once_parameters_have_values(run, make):
+    limits = {"MaxRuntimeInSeconds": 7200, "MaxWaitTimeInSeconds": {"Get": "Parameters.Wait"}}
+    execution = run(
+        make.training(arguments={"EnableManagedSpotTraining": True, "StoppingCondition": limits}),
+        Parameters=[{"Name": "Wait", "Type": "Integer", "DefaultValue": 9000}],
+        values={"Wait": 60},
+    )
+    assert "MaxWaitTimeInSeconds" in execution.steps["Train"].failure_reason

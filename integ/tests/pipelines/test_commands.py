@@ -18,18 +18,6 @@ FRAGMENT = {
 }
 
 
-@pytest.fixture
-def command(tmp_path, capsys):
-    def command(name, content, *flags):
-        file = tmp_path / "nightly.json"
-        file.write_text(json.dumps(content))
-        status = main([name, str(file), *flags])
-        out, err = capsys.readouterr()
-        return status, json.loads(out) if "json" in flags else out, err
-
-    return command
-
-
 def test_the_json_result_has_the_designed_keys(command, make):
     definition = make.pipeline(make.training("Train", RetryPolicy(CAPACITY, 30)))
     status, result, _ = command(

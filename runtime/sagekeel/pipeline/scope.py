@@ -143,7 +143,7 @@ def writers_of(uri: str, runs: Iterable[StepRun]) -> list[StepRun]:
 
 def places_written(job: Mapping[str, Any]) -> list[Any]:
     """The S3 folders of a job's outputs and checkpoints, given its request or description."""
-    return [use.value for use in uses_in(job) if use.access in ("write", "sync")]
+    return [use.value for use in uses_in(job) if use.access == "write"]
 
 
 def property_file_uris(step: Mapping[str, Any], job: Mapping[str, Any]) -> dict[str, str]:

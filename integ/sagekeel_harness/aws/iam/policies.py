@@ -125,7 +125,8 @@ class Policies:
         )
         if is_forbidden:
             return Denied(f"{refusal}: a policy denies it. Narrow that Deny statement.")
-        grant = {"Effect": "Allow", "Action": access.action, "Resource": access.shown_resource}
+        resource = access.family or access.shown_resource
+        grant = {"Effect": "Allow", "Action": access.action, "Resource": resource}
         if is_allowed is False:
             return Denied(f"{refusal}: no policy allows it. Grant the role {json.dumps(grant)}.")
         if is_within_boundary is False:

@@ -8,6 +8,7 @@ from typing import Any
 from moto.utilities.utils import get_partition
 from werkzeug import Request
 
+from sagekeel.nested import value_at
 from sagekeel.permissions.uses import uses_in
 from sagekeel.pipeline.scope import places_written, split_s3_uri
 from sagekeel_harness.aws.iam.policies import SAGEMAKER, Denied, NotJudged, Policies
@@ -30,12 +31,11 @@ class RoleSession:
     region: str
     on_not_judged: Callable[[str], None]
 
-    def check_create(self, action: str, arn: str | None, passed_role: str | None) -> Denied | None:
+    def check_create(self, call: str, arn: str | None, passed_role: str | None) -> Denied | None:
         """A pipeline's call that makes a job or a model. `arn` is None where it is not known."""
-        if arn:
-            # SageMaker writes a name in lower case in some ARNs, and as given in others.
-            spellings = [Access(action, spelling) for spelling in (arn, arn.lower())]
-            if denied := self._denial_of_all(spellings):
+        # Pipelines tags all that it creates.
+        for action in (f"sagemaker:{call}", "sagemaker:AddTags"):
+            if arn and (denied := self._denial_on_sagemaker(action, arn)):
                 return denied
         if passed_role:
             context = {"iam:passedtoservice": SAGEMAKER}
@@ -43,7 +43,7 @@ class RoleSession:
         return None
 
     def check_start(self, request: Mapping[str, Any]) -> Denied | None:
-        """What a job needs before its code runs: its image, its keys and its inputs."""
+        """What a job needs before its code runs: its image, keys, inputs and checkpoints."""
         if not self._is_judged():
             return None
         for use in uses_in(request):
@@ -56,16 +56,16 @@ class RoleSession:
                 denied = self._first_denial(self._reading(str(use.value)))
             if denied:
                 return denied
-        return self._first_denial(map(self._listing, _listed_prefixes(request)))
+        if denied := self._first_denial(map(self._listing, _listed_prefixes(request))):
+            return denied
+        checkpoints = value_at(request, "CheckpointConfig", "S3Uri")
+        return self._first_denial(self._syncing(checkpoints)) if checkpoints else None
 
     def check_uploads(self, request: Mapping[str, Any]) -> Denied | None:
         """What a job needs to deliver its outputs."""
         if not self._is_judged():
             return None
-        folders = (str(place).rstrip("/") for place in places_written(request))
-        return self._first_denial(
-            Access("s3:PutObject", self._s3_arn(f"{folder}/"), is_prefix=True) for folder in folders
-        )
+        return self._first_denial(map(self._writing, places_written(request)))
 
     def check_s3_call(self, request: Request) -> Denied | None:
         if not self._is_judged():
@@ -102,6 +102,14 @@ class RoleSession:
                 self.on_not_judged(verdict.message)
                 return None
         return next(verdict for verdict in verdicts if isinstance(verdict, Denied))
+
+    def _denial_on_sagemaker(self, action: str, arn: str) -> Denied | None:
+        # Each attempt has a new name.
+        arn_start, _, name = arn.rpartition("/")
+        family = f"{arn_start}/pipelines-*" if name.startswith("pipelines-") else f"{arn_start}/*"
+        # SageMaker writes a name in lower case in some ARNs, and as given in others.
+        spellings = (arn, arn.lower())
+        return self._denial_of_all([Access(action, each, family=family) for each in spellings])
 
     def _pulling(self, image: str) -> Iterator[Access]:
         found = _ECR_IMAGE.match(image)
@@ -144,9 +152,23 @@ class RoleSession:
         if not uri.startswith("s3://") or not bucket:
             return []
         keys = [found.name for found in objects_under(uri)[:_MOST_KEYS_JUDGED]]
-        if keys:
-            return [Access("s3:GetObject", self._s3_arn(f"{bucket}/{key}")) for key in keys]
-        return [Access("s3:GetObject", self._s3_arn(f"{bucket}/{prefix}"), is_prefix=True)]
+        whole = Access("s3:GetObject", self._s3_arn(f"{bucket}/{prefix}"), is_prefix=True)
+        each_key = [
+            Access("s3:GetObject", self._s3_arn(f"{bucket}/{key}"), family=whole.shown_resource)
+            for key in keys
+        ]
+        return each_key or [whole]
+
+    def _writing(self, folder: str) -> Access:
+        return Access("s3:PutObject", self._s3_arn(f"{folder.rstrip('/')}/"), is_prefix=True)
+
+    def _syncing(self, folder: str) -> Iterator[Access]:
+        """Checkpoints are copied in at the start, and out all the while."""
+        uri = f"{folder.rstrip('/')}/"
+        yield self._writing(uri)
+        yield self._listing(uri)
+        if objects_under(uri):
+            yield from self._reading(uri)
 
     def _listing(self, uri: str) -> Access:
         bucket, prefix = split_s3_uri(uri)

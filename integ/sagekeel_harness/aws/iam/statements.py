@@ -29,6 +29,8 @@ class Access:
     """`resource` is only how the ARNs begin: the keys under an S3 prefix are not known yet."""
     context: Mapping[str, str] = field(default_factory=dict)
     """The condition keys whose values are known, in lower case."""
+    family: str | None = None
+    """A pattern for this resource and its like, where a grant on it alone would not be enough."""
 
     @property
     def shown_resource(self) -> str:

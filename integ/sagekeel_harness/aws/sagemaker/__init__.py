@@ -1,1 +1,1 @@
-"""The part of SageMaker that moto lacks: jobs that take time and fail, and executions that run their steps."""
+"""What moto lacks of SageMaker: jobs that take time and fail, and executions that run."""

@@ -45,6 +45,9 @@ class Admission:
             self._refuse_by_fault(owner.subject, call)
         _refuse_invalid(resource, call, owner)
         self._refuse_unauthorized(resource, call, owner)
+        # A job fails for this only once it has an instance.
+        if not resource.is_job and (missing := owner.missing_input(call.body)):
+            raise Refusal("ValidationException", missing)
         return owner
 
     def session(self, role_arn: str | None, region: str, owner: Owner) -> RoleSession | None:
@@ -89,7 +92,7 @@ class Admission:
             arn = None
             if resource is not MODEL_PACKAGE:  # Its ARN holds a version that is not yet known.
                 arn = arn_of(call.region, f"{resource.arn_type}/{call[resource.name_key]}")
-            if denied := pipeline.check_create(f"sagemaker:{resource.create}", arn, passed_role):
+            if denied := pipeline.check_create(resource.create, arn, passed_role):
                 raise Refusal("AccessDeniedException", denied.message)
         if passed_role and (distrust := self._current_policies().judge_trust(passed_role)):
             raise Refusal("ValidationException", distrust.message)

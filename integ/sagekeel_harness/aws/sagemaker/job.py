@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sagekeel.nested import mapping_at
+from sagekeel.permissions.uses import uses_in
 from sagekeel.pipeline.executor import Execution
 from sagekeel.pipeline.runs import Attempt, StepRun
+from sagekeel.pipeline.scope import writers_of
 from sagekeel.resources import AUTO_ML_JOB, TRAINING_JOB, Resource
 from sagekeel_harness.aws.sagemaker.strikes import Subject
+lazy from sagekeel_harness.jobs.s3 import objects_under
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,18 @@ class Owner:
     def note(self, text: str) -> None:
         if self.run:
             self.run.note(text)
+
+    def missing_input(self, request: Mapping[str, Any]) -> str | None:
+        """What `request` reads that an earlier step's code was to write, and did not."""
+        runs = self.execution.steps.values() if self.execution else ()
+        ran_code = [run for run in runs if run.ran_code]
+        if not ran_code:
+            return None
+        for uri in (str(use.value) for use in uses_in(request) if use.access == "read"):
+            writers = writers_of(uri, ran_code)
+            if writers and not objects_under(uri):
+                return f"No S3 objects found under {uri}: {writers[0].step.name} wrote none."
+        return None
 
     def not_judged(self, what: str) -> None:
         sentence = f"Permissions not judged: {what}."

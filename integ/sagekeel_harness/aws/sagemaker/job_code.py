@@ -11,21 +11,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sagekeel.lint.findings import printable
 from sagekeel.pipeline.definition import max_runtime
 from sagekeel_harness.aws.iam.role_session import RoleSession
 from sagekeel_harness.aws.sagemaker.job import Job
 from sagekeel_harness.aws.sagemaker.scenario import Script
+from sagekeel_harness.log_text import plain_line
 lazy from sagekeel_harness.jobs import JobResult, JobSpec, run_job
 
 _MOST_AT_ONCE = 16
+
+type _PendingResult = Future[JobResult]  # An alias keeps the dataclass from loading the runner.
 
 
 @dataclass
 class RunningCode:
     job: Job
     session: RoleSession | None
-    result: Future[JobResult] = field(default_factory=Future)
+    result: _PendingResult = field(default_factory=Future)
     stop: threading.Event = field(default_factory=threading.Event)
 
 
@@ -109,4 +111,4 @@ class JobCode:
 
 def _show_line(name: str, line: str) -> None:
     """One write, so that the lines of steps that run side by side stay whole."""
-    sys.stderr.write(printable(f"{name} | {line.expandtabs()}") + "\n")
+    sys.stderr.write(f"{name} | {plain_line(line)}\n")

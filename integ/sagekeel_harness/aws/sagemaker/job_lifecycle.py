@@ -9,10 +9,8 @@ from typing import Any, Literal
 
 from sagekeel.durations import format_duration
 from sagekeel.errors import SagekeelError
-from sagekeel.permissions.uses import uses_in
 from sagekeel.pipeline.definition import max_runtime
 from sagekeel.pipeline.runs import Restart
-from sagekeel.pipeline.scope import writers_of
 from sagekeel.resources import TRAINING_JOB
 from sagekeel.retry.capacity import job_plan
 from sagekeel_harness.aws.iam.role_session import RoleSession
@@ -28,7 +26,6 @@ from sagekeel_harness.aws.sagemaker.job_code import JobCode, RunningCode
 from sagekeel_harness.aws.sagemaker.job_outputs import deliver, result_keys
 from sagekeel_harness.aws.sagemaker.scenario import Performance, Scenario
 lazy from sagekeel_harness.jobs import JobResult
-lazy from sagekeel_harness.jobs.s3 import objects_under
 
 DEFAULT_SECONDS = 300
 _MOST_INTERRUPTIONS = 100
@@ -230,13 +227,7 @@ class JobLifecycle:
         for request in (job.request, job.model or {}):
             if self._session and (denied := self._session.check_start(request)):
                 return f"AccessDenied: {denied.message}"
-        runs = job.owner.execution.steps.values() if job.owner.execution else ()
-        ran_code = [run for run in runs if run.ran_code]
-        for use in uses_in(job.request) if ran_code else ():
-            writers = writers_of(str(use.value), ran_code) if use.access == "read" else []
-            if writers and not objects_under(use.value):
-                return f"No S3 objects found under {use.value}: {writers[0].step.name} wrote none."
-        return None
+        return job.owner.missing_input(job.request)
 
     def _run_once(self) -> Waits[Ending | Fault]:
         """Run from the start to an ending, or to the fault that cuts the run short."""

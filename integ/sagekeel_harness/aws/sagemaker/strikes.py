@@ -45,6 +45,19 @@ class Strikes:
         self._latest: dict[Subject, _LatestAttempt] = {}
         self._struck: set[Fault] = set()
         self._why_missed: dict[Fault, str] = {}
+        self._attempt_count = 0
+        self._added_at: dict[Fault, tuple[float, int]] = {}
+        self._cleared: list[Fault] = []
+
+    def add(self, fault: Fault, now: float) -> None:
+        self.faults.append(fault)
+        self._added_at[fault] = (now, self._attempt_count)
+
+    def clear(self, now: float) -> None:
+        """End all faults. One is only withdrawn if nothing has happened since it was added."""
+        present = (now, self._attempt_count)
+        self._cleared += [fault for fault in self.faults if self._added_at[fault] != present]
+        self.faults = []
 
     def start_execution(self, arn: str, now: float) -> None:
         self._timelines[arn] = _Timeline(now)
@@ -53,6 +66,7 @@ class Strikes:
         self._timelines.setdefault(subject, _Timeline(now))
         self._timelines.setdefault(subject.execution_arn, _Timeline(now))
         self._latest[subject] = _LatestAttempt(now)
+        self._attempt_count += 1
         for fault in self.faults:
             if fault.targets_instances:
                 self._why_missed.setdefault(fault, "no job asked for such an instance in that time")
@@ -134,6 +148,9 @@ class Strikes:
 
     def never_struck(self) -> Iterator[tuple[Fault, str]]:
         """Each such fault, with the reason."""
+        for fault in self._cleared:
+            if fault not in self._struck:
+                yield fault, self._why_missed.get(fault, "it was cleared first")
         for fault in self.faults:
             if fault not in self._struck:
                 yield fault, self._why_missed.get(fault) or self._why_never_met(fault)
