@@ -11,12 +11,10 @@ from typing import Any
 from sagekeel.errors import SagekeelError
 from sagekeel.lint.findings import printable
 from sagekeel.problems import shown
-from sagekeel.sources import Document
 from sagekeel_cli.inputs import Inputs, add_arguments, read_inputs
-lazy from sagekeel.inference.endpoint import endpoint_of
-lazy from sagekeel_harness.pods import rehearse_burst
+lazy from sagekeel_harness.rehearsal.endpoints import endpoint_lines, rehearse_endpoint
 lazy from sagekeel_harness.rehearsal.pipelines import Options, rehearse_pipelines
-lazy from sagekeel_harness.rehearsal.terminal import endpoint_lines, pipeline_lines
+lazy from sagekeel_harness.rehearsal.terminal import pipeline_lines
 lazy from sagekeel_harness.report import rehearsal_page, write_page
 
 _PIPELINE_FLAGS = ("fault", "parameter", "assume", "data", "image", "keep")
@@ -77,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
         result["notes"] += rehearsed.notes
     else:
         _refuse_pipeline_flags(args, inputs)
-    result["endpoints"] = [_burst(document) for document in inputs.manifests]
+    result["endpoints"] = [rehearse_endpoint(document) for document in inputs.manifests]
 
     if args.format == "json":
         print(json.dumps(result, indent=2))
@@ -116,18 +114,6 @@ def _refuse_pipeline_flags(args: argparse.Namespace, inputs: Inputs) -> None:
         given.append("--run")
     if given and not inputs.errors:
         raise SagekeelError(f"{args.path}: It holds no pipeline for {' and '.join(given)}.")
-
-
-def _burst(document: Document) -> dict[str, Any]:
-    endpoint = endpoint_of(document.data)
-    assert endpoint
-    burst = rehearse_burst(endpoint).to_json()
-    burst["notes"] += document.notes
-    if endpoint.kind != "Deployment":
-        burst["notes"].append(
-            "This is what AWS documents, shown on sagekeel's sidecar; AWS's own is not public."
-        )
-    return burst
 
 
 def _as_text(result: dict[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """A rehearsal's result, for a person at a terminal."""
 
 from collections.abc import Iterator, Mapping
-from itertools import groupby
 from typing import Any
 
 from sagekeel.durations import format_duration
@@ -20,11 +19,6 @@ _LOG_LINES = 10
 _RUNNING = "█"
 _FAILED = "x"
 _WAITING = "·"
-_OUTCOMES = {
-    "admitted": (_RUNNING, "ran at once"),
-    "queued": ("▒", "waited for a slot"),
-    "refused": (_FAILED, "were refused"),
-}
 
 
 def pipeline_lines(
@@ -56,26 +50,6 @@ def pipeline_lines(
     lines.extend(f"  {note}" for note in not_judged[:_MOST_NAMES])
     if len(not_judged) > _MOST_NAMES:
         lines.append(f"  ... and {len(not_judged) - _MOST_NAMES:,} more; see --format json.")
-    return map(printable, lines)
-
-
-def endpoint_lines(endpoint: Json) -> Iterator[str]:
-    requests = endpoint["requests"]
-    width = min(_BAR_WIDTH, len(requests))
-    sent = f"{endpoint['sent']} requests at once to one pod, on real nginx"
-    lines = [f"Endpoint {endpoint['name']}: {sent}"]
-    for outcome, grouped in groupby(requests, key=lambda request: request["outcome"]):
-        group = list(grouped)
-        mark, verb = _OUTCOMES[outcome]
-        numbers = str(group[0]["index"] + 1)
-        if len(group) > 1:
-            numbers += f"-{group[-1]['index'] + 1}"
-        statuses = ", ".join(sorted({str(request["status"]) for request in group}))
-        bar = mark * max(1, len(group) * width // len(requests))
-        summary = f"{len(group)} {verb}: HTTP {statuses}"
-        lines.append(f"  requests {numbers:<9} {bar:<{width}}  {summary}")
-    lines.append(f"  The model saw at most {endpoint['peak']} at once.")
-    lines.extend(f"  {note}" for note in endpoint["notes"])
     return map(printable, lines)
 
 
