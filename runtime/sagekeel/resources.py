@@ -1,10 +1,10 @@
 """The SageMaker resources that steps create, and how the API names each one's calls and keys."""
 
 import re
-import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
+lazy import secrets
 
 lazy from botocore import xform_name
 

@@ -52,7 +52,7 @@ def expressions_in(value: object, path: Path = ()) -> list[tuple[Path, dict[str,
 
 def _collect_expressions(value: Any, path: Path, found: list[tuple[Path, dict[str, Any]]]) -> None:
     """This visits every value of a definition, and nested generators would cost double."""
-    if is_expression(value):
+    if len(value) == 1 and is_expression(value):  # The length is much the quicker test.
         found.append((path, value))
     children = value.items() if isinstance(value, dict) else enumerate(value)
     for key, child in children:

@@ -4,11 +4,8 @@ Each type is one module in `step_types/`, which overrides what differs from the 
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from sagekeel.permissions.grants import Grants
-from sagekeel.permissions.uses import Use
 from sagekeel.pipeline.declarations import NO_DECLARATIONS, Declarations
 from sagekeel.pipeline.fields import Fields, Problems, apply_rules
 from sagekeel.pipeline.key_checks import unknown_name
@@ -16,6 +13,8 @@ from sagekeel.pipeline.shapes import Shape
 from sagekeel.problems import Path, Problem
 from sagekeel.resources import Resource
 from sagekeel.retry.policy import ExceptionType
+lazy from sagekeel.permissions.grants import Grants
+lazy from sagekeel.permissions.uses import Use
 
 type Json = Mapping[str, Any]
 
@@ -24,28 +23,24 @@ CALL_ERRORS = frozenset({ExceptionType.SERVICE_FAULT, ExceptionType.THROTTLING})
 """What can go wrong with a step that starts no job."""
 
 
-@dataclass(frozen=True)
-class CreateResource:
+class CreateResource(NamedTuple):
     """The step's Arguments become a SageMaker request, which `StepType.create` sends."""
 
     resource: Resource
 
 
-@dataclass(frozen=True)
-class EvaluateConditions:
+class EvaluateConditions(NamedTuple):
     """The step succeeds at once, with the property Outcome."""
 
     conditions: list[Any]
 
 
-@dataclass(frozen=True)
-class FailWith:
+class FailWith(NamedTuple):
     message: Any
     """Text, or an expression."""
 
 
-@dataclass(frozen=True)
-class RunElsewhere:
+class RunElsewhere(NamedTuple):
     """Something other than SageMaker does the work, and reports back."""
 
     inputs: dict[str, Any]
@@ -54,8 +49,7 @@ class RunElsewhere:
 type Start = CreateResource | EvaluateConditions | FailWith | RunElsewhere
 
 
-@dataclass(frozen=True)
-class StepReport:
+class StepReport(NamedTuple):
     """What an execution knows of one step, for `StepType.metadata`."""
 
     step: Json

@@ -13,8 +13,9 @@ from sagekeel.resources import Resource
 
 
 def _discover() -> dict[str, StepType]:
-    files = sorted(Path(__file__).parent.glob("[a-z]*.py"))
-    found = [import_module(f"{__name__}.{file.stem}").STEP_TYPE for file in files]
+    files = sorted(Path(__file__).parent.iterdir())
+    modules = [file.stem for file in files if file.suffix == ".py" and file.name[0].isalpha()]
+    found = [import_module(f"{__name__}.{module}").STEP_TYPE for module in modules]
     # The check steps create processing jobs too, and must come after Processing itself.
     found.sort(key=lambda kind: kind.retries != "documented")
     return {kind.name: kind for kind in found}

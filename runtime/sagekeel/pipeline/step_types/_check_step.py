@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from sagekeel.nested import value_at
-from sagekeel.permissions.grants import Grants
 from sagekeel.pipeline.fields import Fields, Problems
 from sagekeel.pipeline.request_codes import NO_BASELINE, NOT_ALLOWED
 from sagekeel.pipeline.shapes import Shape, named_shape
@@ -12,6 +11,7 @@ from sagekeel.pipeline.step_type import Json, StepReport
 from sagekeel.pipeline.step_types._model_groups import group_arns
 from sagekeel.pipeline.step_types._processing_job import OUTPUTS, ProcessingJobStepType
 from sagekeel.problems import shown
+lazy from sagekeel.permissions.grants import Grants
 
 CHECK_KEYS = (
     "CheckType",

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from sagekeel.permissions.grants import Grants
 from sagekeel.tokens import is_unresolved
+lazy from sagekeel.permissions.grants import Grants
 
 _BEFORE_NAME = ":model-package-group/"
 

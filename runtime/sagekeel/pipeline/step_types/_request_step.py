@@ -5,9 +5,6 @@ from functools import cached_property
 from typing import Any
 
 from sagekeel.nested import mapping_at
-from sagekeel.permissions.grants import Grants
-from sagekeel.permissions.role_policy import RolePolicy
-from sagekeel.permissions.uses import Use, uses_in
 from sagekeel.pipeline.declarations import NO_DECLARATIONS, Declarations
 from sagekeel.pipeline.fields import Fields, Problems, apply_rules, distinct
 from sagekeel.pipeline.shape_checks import shape_problems
@@ -15,6 +12,9 @@ from sagekeel.pipeline.shapes import Shape, request_shape, response_shape
 from sagekeel.pipeline.step_type import CreateResource, Json, Start, StepReport, StepType
 from sagekeel.problems import Problem
 from sagekeel.resources import Resource
+lazy from sagekeel.permissions.grants import Grants
+lazy from sagekeel.permissions.role_policy import RolePolicy
+lazy from sagekeel.permissions.uses import Use, uses_in
 
 # SageMaker cuts a job's own name short, to fit the execution's id after it.
 _SAFE_NAME_LENGTH = 20

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from sagekeel.nested import mapping_at
-from sagekeel.permissions.grants import ANY_IMAGE, Grants
 from sagekeel.pipeline.declarations import Declarations
 from sagekeel.pipeline.fields import Fields, Problems, refused, required
 from sagekeel.pipeline.request_codes import CONFLICT, NOT_ALLOWED
@@ -15,6 +14,7 @@ from sagekeel.problems import shown
 from sagekeel.resources import AUTO_ML_JOB
 from sagekeel.retry.policy import ExceptionType
 from sagekeel.tokens import is_unresolved
+lazy from sagekeel.permissions.grants import ANY_IMAGE, Grants
 
 _MODEL_OPERATIONS = ("CreateModel", "DeleteModel", "DescribeModel", "AddTags", "ListTags")
 

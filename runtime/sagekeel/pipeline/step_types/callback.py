@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sagekeel.permissions.account import Account
-from sagekeel.permissions.grants import Grants
 from sagekeel.pipeline.step_type import Json, StepReport
 from sagekeel.pipeline.step_types._output_step import OutputStepType, reported_outputs
+lazy from sagekeel.permissions.account import Account
+lazy from sagekeel.permissions.grants import Grants
 
 
 class Callback(OutputStepType):

@@ -1,10 +1,10 @@
 """ClarifyCheck: Clarify's check of bias or explainability."""
 
-from sagekeel.permissions.grants import Grants
 from sagekeel.pipeline.fields import Fields, Problems
 from sagekeel.pipeline.request_codes import CONFLICT
 from sagekeel.pipeline.step_type import Json
 from sagekeel.pipeline.step_types._check_step import CHECK_KEYS, CheckStepType
+lazy from sagekeel.permissions.grants import Grants
 
 
 class ClarifyCheck(CheckStepType):

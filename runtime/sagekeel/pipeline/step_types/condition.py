@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sagekeel.nested import items_at, mapping_at
-from sagekeel.permissions.grants import Grants
 from sagekeel.pipeline.declarations import NO_DECLARATIONS, Declarations
 from sagekeel.pipeline.expressions import COMPARISONS, is_expression
 from sagekeel.pipeline.key_checks import key_problems, object_list_problems, over_old_limit
@@ -13,6 +12,7 @@ from sagekeel.pipeline.shapes import Shape
 from sagekeel.pipeline.step_type import EvaluateConditions, Json, Start, StepReport, StepType
 from sagekeel.problems import Code, Path, Problem, did_you_mean, shown
 from sagekeel.tokens import is_unresolved
+lazy from sagekeel.permissions.grants import Grants
 
 MALFORMED_CONDITION = Code("SK230", "error")
 MIXED_TYPES = Code("SK231", "warning")

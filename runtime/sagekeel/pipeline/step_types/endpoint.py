@@ -1,13 +1,13 @@
 """Endpoint: creates an endpoint, or updates the one of that name."""
 
 from sagekeel.nested import mapping_at
-from sagekeel.permissions.grants import Grants
 from sagekeel.pipeline.declarations import Declarations
 from sagekeel.pipeline.fields import Fields, Problems, at_most_one
 from sagekeel.pipeline.request_codes import NOT_ALLOWED
 from sagekeel.pipeline.step_type import CALL_ERRORS, Json
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.resources import ENDPOINT
+lazy from sagekeel.permissions.grants import Grants
 
 _MAX_PERCENT = 50
 

@@ -1,7 +1,5 @@
 """EndpointConfig: the models and instances that an endpoint will serve."""
 
-from sagekeel.permissions.grants import Grants
-from sagekeel.permissions.role_policy import RolePolicy
 from sagekeel.pipeline.declarations import Declarations, steps_behind
 from sagekeel.pipeline.fields import (
     Fields,
@@ -25,6 +23,8 @@ from sagekeel.pipeline.step_types._container_rules import (
 from sagekeel.pipeline.step_types._instance_rules import local_storage_problems
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.resources import ENDPOINT_CONFIG
+lazy from sagekeel.permissions.grants import Grants
+lazy from sagekeel.permissions.role_policy import RolePolicy
 
 
 class EndpointConfig(RequestStepType):

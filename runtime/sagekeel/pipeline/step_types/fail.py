@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sagekeel.permissions.grants import Grants
 from sagekeel.pipeline.shapes import Shape
 from sagekeel.pipeline.step_type import FailWith, Json, Start, StepReport, StepType
+lazy from sagekeel.permissions.grants import Grants
 
 
 class Fail(StepType):

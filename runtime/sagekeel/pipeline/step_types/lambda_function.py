@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from sagekeel.permissions.grants import Grants
 from sagekeel.pipeline.expressions import is_expression
 from sagekeel.pipeline.fields import Fields, Problems
 from sagekeel.pipeline.request_codes import NOT_ALLOWED
 from sagekeel.pipeline.step_type import Json, StepReport
 from sagekeel.pipeline.step_types._output_step import OutputStepType, reported_outputs
+lazy from sagekeel.permissions.grants import Grants
 
 
 class Lambda(OutputStepType):

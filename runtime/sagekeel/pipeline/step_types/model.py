@@ -1,6 +1,5 @@
 """Model: a model, which a transform job or an endpoint can then use."""
 
-from sagekeel.permissions.grants import Grants
 from sagekeel.pipeline.declarations import Declarations
 from sagekeel.pipeline.fields import (
     Fields,
@@ -22,6 +21,7 @@ from sagekeel.pipeline.step_types._container_rules import (
 from sagekeel.pipeline.step_types._image_rules import ecr_image_problems
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.resources import MODEL
+lazy from sagekeel.permissions.grants import Grants
 
 _MAX_ENVIRONMENT_BYTES = 32 * 1024
 

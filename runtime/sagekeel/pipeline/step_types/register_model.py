@@ -5,8 +5,6 @@ from typing import Any
 lazy from botocore.exceptions import ClientError
 
 from sagekeel.nested import value_at
-from sagekeel.permissions.grants import Grants
-from sagekeel.permissions.role_policy import RolePolicy
 from sagekeel.pipeline.declarations import Declarations
 from sagekeel.pipeline.fields import (
     Fields,
@@ -23,6 +21,8 @@ from sagekeel.pipeline.step_types._model_groups import group_arns, group_name
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.resources import MODEL_PACKAGE
 from sagekeel.retry.classify import classify
+lazy from sagekeel.permissions.grants import Grants
+lazy from sagekeel.permissions.role_policy import RolePolicy
 
 _GROUP_OPERATIONS = ("CreateModelPackageGroup", "DescribeModelPackageGroup", "AddTags")
 

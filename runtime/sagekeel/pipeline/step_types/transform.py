@@ -1,7 +1,5 @@
 """Transform: a batch transform job."""
 
-from sagekeel.permissions.grants import Grants
-from sagekeel.permissions.role_policy import RolePolicy
 from sagekeel.pipeline.declarations import Declarations, steps_behind
 from sagekeel.pipeline.fields import Fields, Problems, at_most
 from sagekeel.pipeline.images import runs_only_aws_code
@@ -17,6 +15,8 @@ from sagekeel.pipeline.step_types._instance_rules import local_storage_problems
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.problems import shown
 from sagekeel.resources import TRANSFORM_JOB
+lazy from sagekeel.permissions.grants import Grants
+lazy from sagekeel.permissions.role_policy import RolePolicy
 
 _MAX_INSTANCES = 100
 _MAX_MEGABYTES_IN_FLIGHT = 100
