@@ -1,0 +1,1 @@
+"""A fleet of pods as peers, beside pods alone and beside HAProxy."""
