@@ -57,7 +57,7 @@ def _rehearse_fleet(endpoint: Endpoint) -> dict[str, Any]:
     pods = min(wanted, LARGEST_FLEET)
     burst = rehearse_burst(endpoint, pods)
     served = [sum(request.pod == pod for request in burst.requests) for pod in range(pods)]
-    fleet = burst.to_json() | {
+    fleet: dict[str, Any] = burst.to_json() | {
         "pods": pods,
         "peers": endpoint.peers,
         "handed_off": sum(served[1:]),
