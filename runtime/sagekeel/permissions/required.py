@@ -8,8 +8,7 @@ from sagekeel.nested import mapping_at
 from sagekeel.permissions.account import Account
 from sagekeel.permissions.grants import Grants
 from sagekeel.permissions.uses import Use
-from sagekeel.pipeline.definition import declarations_of, without_branches
-from sagekeel.pipeline.expressions import expressions_in
+from sagekeel.pipeline.definition import declarations_of, own_expressions
 from sagekeel.pipeline.step_types import type_of
 
 _EXPERIMENT_OPERATIONS = (
@@ -51,7 +50,7 @@ def required_permissions(
 
 
 def _allow_json_reads(grants: Grants, name: str, step: Mapping[str, Any]) -> None:
-    for _, expression in expressions_in(without_branches(step)):
+    for _, expression in own_expressions(step):
         if lookup := mapping_at(expression, "Std:JsonGet"):
             file = lookup.get("PropertyFile") or lookup.get("S3Uri")
             grants.allow(grants.pipeline, name, Use("read", file))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sagekeel.nested import items_at, required_at, value_at
 from sagekeel.pipeline.declarations import Declarations
-from sagekeel.pipeline.expressions import expressions_in
+from sagekeel.pipeline.expressions import FoundExpressions, expressions_in
 from sagekeel.pipeline.parameters import KINDS, declared_type
 from sagekeel.pipeline.paths import parse_path
 from sagekeel.pipeline.step_type import StepType
@@ -53,9 +53,6 @@ class DeclaredStep:
         return self.data.get("Arguments") or {}
 
 
-Step = DeclaredStep
-
-
 def read_steps(definition: Mapping[str, Any]) -> dict[str, DeclaredStep]:
     """The steps of a definition in which lint found no error, by name and in the order written."""
     steps = {}
@@ -67,7 +64,7 @@ def read_steps(definition: Mapping[str, Any]) -> dict[str, DeclaredStep]:
             type=kind,
             data=data,
             policies=narrowed([*own_policies, AUTOMATIC], kind.exception_types),
-            needs=needs_of(definition, path, data),
+            needs=needs_of(definition, path, data, own_expressions(data)),
             branch=branch_of(definition, path),
         )
     return steps
@@ -137,12 +134,21 @@ def dependencies_of(step: Mapping[str, Any]) -> Iterator[Dependency]:
             yield Dependency(path, entry, ON_SUCCESS)
 
 
-def needs_of(definition: Mapping[str, Any], path: Path, step: Mapping[str, Any]) -> frozenset[str]:
-    """The steps that `step` waits for: its DependsOn, those it refers to, and its Condition."""
+def own_expressions(step: Mapping[str, Any]) -> FoundExpressions:
+    return expressions_in(dict(without_branches(step)))
+
+
+def needs_of(
+    definition: Mapping[str, Any],
+    path: Path,
+    step: Mapping[str, Any],
+    expressions: FoundExpressions,
+) -> frozenset[str]:
+    """What `step` waits for: its DependsOn, those in its `expressions`, and its Condition."""
     names: list[object] = [dependency.step for dependency in dependencies_of(step)]
     if branch := branch_of(definition, path):
         names.append(branch.condition)
-    for _, expression in expressions_in(without_branches(step)):
+    for _, expression in expressions:
         target = expression.get("Get")
         if isinstance(target, str) and target.startswith("Steps"):
             with suppress(ValueError):  # Lint reports a path that cannot be read.

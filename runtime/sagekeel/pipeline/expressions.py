@@ -19,6 +19,9 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 }
 _CONTAINERS = (dict, list)
 
+type FoundExpressions = list[tuple[Path, dict[str, Any]]]
+"""Expressions, each with the path at which it stands."""
+
 
 class Unsettled(Exception):
     """A value that only a real run would give, such as a metric. The message names it."""
@@ -42,15 +45,15 @@ def is_expression(value: object) -> TypeGuard[dict[str, Any]]:
     return isinstance(key, str) and (key == "Get" or key.startswith("Std:"))
 
 
-def expressions_in(value: object, path: Path = ()) -> list[tuple[Path, dict[str, Any]]]:
+def expressions_in(value: object, path: Path = ()) -> FoundExpressions:
     """Every expression in `value`, those inside other expressions too."""
-    found: list[tuple[Path, dict[str, Any]]] = []
+    found: FoundExpressions = []
     if isinstance(value, _CONTAINERS):
         _collect_expressions(value, path, found)
     return found
 
 
-def _collect_expressions(value: Any, path: Path, found: list[tuple[Path, dict[str, Any]]]) -> None:
+def _collect_expressions(value: Any, path: Path, found: FoundExpressions) -> None:
     """This visits every value of a definition, and nested generators would cost double."""
     if len(value) == 1 and is_expression(value):  # The length is much the quicker test.
         found.append((path, value))

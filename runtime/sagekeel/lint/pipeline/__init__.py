@@ -8,11 +8,18 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sagekeel.lint.pipeline.caching import caching_problems
-from sagekeel.lint.pipeline.graph import graph_problems
+from sagekeel.lint.pipeline.graph import Node, graph_problems
 from sagekeel.lint.pipeline.references import expression_problems
 from sagekeel.lint.pipeline.retries import step_policy_problems
 from sagekeel.lint.pipeline.structure import definition_problems, parameter_problems, step_problems
-from sagekeel.pipeline.definition import branch_of, declarations_of, walk_steps, without_branches
+from sagekeel.pipeline.definition import (
+    branch_of,
+    declarations_of,
+    needs_of,
+    own_expressions,
+    walk_steps,
+)
+from sagekeel.pipeline.expressions import expressions_in
 from sagekeel.pipeline.step_types import type_of
 from sagekeel.problems import Problem
 
@@ -23,16 +30,19 @@ def check_pipeline(definition: Mapping[str, Any]) -> Iterator[Problem]:
     experiment = {"PipelineExperimentConfig": definition.get("PipelineExperimentConfig")}
     yield from definition_problems(definition, len(steps))
     yield from parameter_problems(definition)
-    yield from expression_problems(experiment, declarations)
+    yield from expression_problems(expressions_in(experiment), declarations)
+    nodes = []
     for path, step in steps:
         subject = step["Name"][:64] if isinstance(step.get("Name"), str) else None
+        expressions = own_expressions(step)
+        nodes.append(Node(path, step, sorted(needs_of(definition, path, step, expressions))))
         problems = [
             *step_problems(step, is_in_branch=branch_of(definition, path) is not None),
             *step_policy_problems(step),
             *caching_problems(step, declarations),
             *type_of(step).problems(step, declarations),
-            *expression_problems(without_branches(step), declarations),
+            *expression_problems(expressions, declarations),
         ]
         for problem in problems:
             yield problem.under(path, subject)
-    yield from graph_problems(definition, steps)
+    yield from graph_problems(definition, nodes)

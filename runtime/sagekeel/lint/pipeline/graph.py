@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sagekeel.lint.pipeline.references import UNKNOWN_REFERENCE
 from sagekeel.lint.pipeline.structure import DUPLICATE_NAME
-from sagekeel.pipeline.definition import ON_SUCCESS, branch_of, dependencies_of, needs_of
+from sagekeel.pipeline.definition import ON_SUCCESS, branch_of, dependencies_of
 from sagekeel.pipeline.key_checks import KnownNames
 from sagekeel.pipeline.step_types import type_of
 from sagekeel.problems import Code, Path, Problem, shown
@@ -17,7 +17,9 @@ NEVER_RUNS = Code("SK251", "warning")
 _LONGEST_CYCLE_SHOWN = 11
 
 
-class _Node(NamedTuple):
+class Node(NamedTuple):
+    """A step, where it is written, and the steps that it waits for."""
+
     path: Path
     step: Mapping[str, Any]
     needs: list[str]
@@ -30,19 +32,17 @@ class _Node(NamedTuple):
         return [name for name in self.needs if name not in may_fail]
 
 
-def graph_problems(
-    definition: Mapping[str, Any], steps: Sequence[tuple[Path, dict[str, Any]]]
-) -> Iterator[Problem]:
-    nodes: dict[str, _Node] = {}
-    for path, step in steps:
-        name = step.get("Name")
+def graph_problems(definition: Mapping[str, Any], steps: Sequence[Node]) -> Iterator[Problem]:
+    nodes: dict[str, Node] = {}
+    for node in steps:
+        name = node.step.get("Name")
         if not isinstance(name, str):
             continue
         if name in nodes:
             message = f"Two steps are called {shown(name)}; rename one."
-            yield DUPLICATE_NAME.at((*path, "Name"), message)
+            yield DUPLICATE_NAME.at((*node.path, "Name"), message)
         else:
-            nodes[name] = _Node(path, step, sorted(needs_of(definition, path, step)))
+            nodes[name] = node
     yield from _dependency_problems(nodes)
     try:
         sorter = TopologicalSorter({name: node.needs for name, node in nodes.items()})
@@ -53,7 +53,7 @@ def graph_problems(
         yield from _both_branches_problems(definition, order, nodes)
 
 
-def _dependency_problems(nodes: Mapping[str, _Node]) -> Iterator[Problem]:
+def _dependency_problems(nodes: Mapping[str, Node]) -> Iterator[Problem]:
     step_names = KnownNames(nodes)
     for name, node in nodes.items():
         for path, other, _ in dependencies_of(node.step):
@@ -65,7 +65,7 @@ def _dependency_problems(nodes: Mapping[str, _Node]) -> Iterator[Problem]:
                 yield NEVER_RUNS.at(node.path, message)
 
 
-def _cycle_problem(cycle: list[str], nodes: Mapping[str, _Node]) -> Problem:
+def _cycle_problem(cycle: list[str], nodes: Mapping[str, Node]) -> Problem:
     path = nodes[cycle[0]].path
     if len(cycle) > _LONGEST_CYCLE_SHOWN:
         cycle = [*cycle[:5], "...", *cycle[-5:]]
@@ -74,7 +74,7 @@ def _cycle_problem(cycle: list[str], nodes: Mapping[str, _Node]) -> Problem:
 
 
 def _both_branches_problems(
-    definition: Mapping[str, Any], order: list[str], nodes: Mapping[str, _Node]
+    definition: Mapping[str, Any], order: list[str], nodes: Mapping[str, Node]
 ) -> Iterator[Problem]:
     """A step can never run if it needs a Condition to be both true and false.
 

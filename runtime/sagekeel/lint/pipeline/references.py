@@ -1,10 +1,10 @@
 """Expressions: their form, and whether what they refer to exists."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from sagekeel.pipeline.declarations import Declarations
-from sagekeel.pipeline.expressions import FUNCTIONS, expressions_in, is_expression
+from sagekeel.pipeline.expressions import FUNCTIONS, FoundExpressions, is_expression
 from sagekeel.pipeline.key_checks import KnownNames, unknown_name
 from sagekeel.pipeline.paths import parse_json_path, parse_path
 from sagekeel.pipeline.step_types import type_of
@@ -30,8 +30,10 @@ _EXECUTION_VARIABLES = KnownNames(
 _EXPERIMENT_VARIABLES = KnownNames(("ExperimentName", "TrialName"))
 
 
-def expression_problems(holder: Mapping[str, Any], declarations: Declarations) -> Iterator[Problem]:
-    for path, expression in expressions_in(dict(holder)):
+def expression_problems(
+    expressions: FoundExpressions, declarations: Declarations
+) -> Iterator[Problem]:
+    for path, expression in expressions:
         ((function, body),) = expression.items()
         if function == "Get":
             problem = _get_problem(body, declarations)
