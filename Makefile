@@ -21,8 +21,10 @@ lint:
 	luacheck --quiet .
 	shellcheck .ci/run scripts/*.sh examples/*.sh nginx/sagekeel_nginx/*.sh
 
-BENCH ?= retrying lint synth sdk width sizing sidecar
+BENCH ?= retrying lint synth sdk width sizing local_mode staging sidecar fleet llama
 
 bench:
 	@scripts/setup.sh bench
-	@set -e; for name in $(BENCH); do printf '\n# bench.%s\n\n' $$name; python -m bench.$$name; done
+	@set -e; for name in $(BENCH); do printf '\n# bench.%s\n\n' $$name; \
+		if [ $$name = local_mode ]; then scripts/with-docker.sh python -m bench.$$name; \
+		else python -m bench.$$name; fi; done

@@ -2,10 +2,10 @@
 # Usage: scripts/run-tests.sh [PYTEST_ARGUMENT...]
 #
 # With arguments, it is pytest. With none, it runs every test: those that need a Kubernetes node
-# come last and one at a time, inside the node's namespaces.
+# come last, inside the node's namespaces.
 set -eu
 cd "$(dirname "$0")/.."
 
 [ $# = 0 ] || exec pytest "$@"
 pytest --numprocesses=2 --dist=loadfile --ignore=integ/tests/node
-scripts/with-node.sh pytest integ/tests/node
+scripts/with-node.sh pytest --numprocesses=3 integ/tests/node

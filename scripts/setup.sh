@@ -167,6 +167,7 @@ python_packages
 cdk_cli
 if [ "$goal" != demo ]; then
   from_conda_forge llama llama-server 'llama.cpp=*=cpu*'
+  from_conda_forge compose docker-compose docker-compose
 fi
 if [ "$goal" = test ]; then
   prometheus_from_apt
