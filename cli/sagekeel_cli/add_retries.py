@@ -13,7 +13,9 @@ from sagekeel.add_retries import (
 from sagekeel.durations import parse_duration
 from sagekeel.errors import SagekeelError
 from sagekeel.lint.findings import findings_of
+from sagekeel.nested import value_at
 from sagekeel.pipeline.request_codes import ARGUMENT_CODES
+from sagekeel.problems import Problem
 from sagekeel.retry.policy import RetryPolicy, policy_problems
 from sagekeel.sources import Document, load
 from sagekeel.sources.files import STDIN, display_name, parse_file
@@ -51,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
         policies = _read_policies(args.policies)
 
     document, text = _read_definition(args.file)
-    errors = errors_in(document)
+    errors = [error for error in errors_in(document) if not _is_about_a_variable(error, document)]
     for finding in findings_of(document, errors):
         print(finding, file=sys.stderr)
     if any(problem.code not in ARGUMENT_CODES for problem in errors):
@@ -66,6 +68,12 @@ def run(args: argparse.Namespace) -> int:
         for note in steps_that_give_up(json.loads(result), args.survive):
             tell(note)
     return 0
+
+
+def _is_about_a_variable(error: Problem, document: Document) -> bool:
+    """Terraform's templatefile, or envsubst, will fill in an argument such as "${role_arn}"."""
+    value = value_at(document.data, *error.path)
+    return error.code in ARGUMENT_CODES and isinstance(value, str) and "${" in value
 
 
 def _outage(text: str) -> float:

@@ -62,6 +62,16 @@ def test_nothing_else_changes(run, make):
     assert before + added[added.index("}]}") + 2 :] == text
 
 
+@pytest.mark.parametrize(("role", "is_reported"), [("${role_arn}", False), ("role", True)])
+def test_a_wrong_argument_is_reported_unless_it_is_a_templates_variable(
+    run, make, role, is_reported
+):
+    status, out, err = run(make.pipeline(make.training(arguments={"RoleArn": role})))
+    assert status == 0
+    assert "RetryPolicies" in out
+    assert ("RoleArn" in err) == is_reported
+
+
 def test_running_it_again_changes_nothing(run, make):
     _, once, _ = run(make.pipeline(make.training("Train", BRIEF), make.processing()))
     assert run(once)[1] == once

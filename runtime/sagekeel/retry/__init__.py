@@ -1,8 +1,8 @@
 """Retry policies, and the one decision that `retrying`, `run_job`, the executor and explain use."""
 
 from sagekeel.retry.classify import JobFailed, classify
-from sagekeel.retry.clock import Clock
-from sagekeel.retry.decorator import Retry, retrying
-from sagekeel.retry.jobs import run_job
+lazy from sagekeel.retry.clock import Clock
+lazy from sagekeel.retry.decorator import Retry, retrying
+lazy from sagekeel.retry.jobs import run_job
 
 __all__ = ["Clock", "JobFailed", "Retry", "classify", "retrying", "run_job"]

@@ -137,6 +137,3 @@ def endless_reason(policy: RetryPolicy) -> str:
         "pause until the attempts themselves used up that time; "
         "give IntervalSeconds and BackoffRate of 1 or more"
     )
-
-
-leap = fast_forward

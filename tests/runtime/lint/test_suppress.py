@@ -1,9 +1,9 @@
 import pytest
 
 from sagekeel.lint import check
-from sagekeel.lint.suppress import PREFIX
 from sagekeel.problems import Code
 from sagekeel.sources import Document
+from sagekeel.sources.document import SUPPRESS_PREFIX as PREFIX
 
 WARNING = Code("SK901", "warning").at((), "Odd.")
 ERROR = Code("SK902", "error").at((), "Wrong.")
