@@ -41,8 +41,7 @@ def input_files(uri: str, data_type: str | None) -> list[InputFile]:
     if not files:
         raise JobFailure(
             f"ClientError: No S3 objects found under S3 URL {uri} given in input data source. "
-            f"If no step writes them, put them in local S3 with --data {uri}=PATH, "
-            "or local_aws.upload."
+            f"{_how_to_add(uri)}"
         )
     return files
 
@@ -123,5 +122,18 @@ def _listed_in_manifest(uri: str) -> list[InputFile]:
 def required_object(uri: str) -> FakeKey:
     found = s3.find(uri)
     if found is None:
-        raise JobFailure(f"ClientError: Data download failed: {uri} is not in local S3.")
+        raise JobFailure(
+            f"ClientError: Data download failed: {uri} is not in local S3. {_how_to_add(uri)}"
+        )
     return found
+
+
+def check_code_archive(directory: object) -> None:
+    """Script mode fetches its code by itself, and would not say where to put what is missing."""
+    uri = str(directory).strip('"')  # The SDK writes hyperparameters as JSON.
+    if uri.startswith("s3://"):
+        required_object(uri)
+
+
+def _how_to_add(uri: str) -> str:
+    return f"If no step writes it, put it in local S3 with --data {uri}=PATH, or local_aws.upload."

@@ -7,6 +7,7 @@ with it, so that a retry cannot lean on a file that SageMaker would not have kep
 import fcntl
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -25,6 +26,7 @@ from sagekeel_harness.ports import reserved_port
 
 _HOME = "/opt/sagekeel/home"
 _PRIVATE_FOLDERS = ("/tmp", "/var/tmp", "/opt/ml", _HOME)
+_SCRIPT = re.compile(r"[\w./-]+\.(py|sh|R)")
 _NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--die-with-parent")
 
 # A job gets none of the developer's variables, but for those that programs need to work here.
@@ -92,7 +94,7 @@ class ProcessRuntime:
         environment = _machine_environment(layer) | launch.whole_environment(self._spec)
         if launch.entrypoint:
             command = [*launch.entrypoint, *(launch.arguments or ())]
-            _check_program(command[0], host, environment["PATH"])
+            _check_command(command, host, environment["PATH"])
         else:
             command = ["python", str(SCRIPT_MODE / "start.py"), str(launch.script_mode)]
         options = [*_NAMESPACES, "--as-pid-1", "--hostname", host.name]
@@ -159,13 +161,31 @@ def _machine_environment(layer: Path) -> dict[str, str]:
     return variables | {"HOME": _HOME, "PATH": os.pathsep.join(map(str, folders))}
 
 
-def _check_program(program: str, host: Host, search_path: str) -> None:
-    is_staged = program.startswith("/") and host.path(program).exists()
-    if not is_staged and not shutil.which(program, path=search_path):
-        raise CannotRun(
-            f"Its entry point is {program}, which is not on this machine. Install it, or use "
-            "--run container."
-        )
+def _check_command(command: Sequence[str], host: Host, search_path: str) -> None:
+    """Refuses a command whose program or script is only in the job's image."""
+    match command:
+        case [program, *_] if not (
+            _is_staged(program, host) or shutil.which(program, path=search_path)
+        ):
+            raise CannotRun(
+                f"Its entry point is {program}, which is not on this machine. Install it, or use "
+                "--run container."
+            )
+        case [_, script, *_] if _SCRIPT.fullmatch(script) and not _could_be_found(script, host):
+            raise CannotRun(
+                f"Its script {script} is in none of its inputs, so it must be in its image, and "
+                "--run process uses no image. Use --run container."
+            )
+
+
+def _is_staged(path: str, host: Host) -> bool:
+    return path.startswith("/") and host.path(path).exists()
+
+
+def _could_be_found(script: str, host: Host) -> bool:
+    """A script that is missing from an input is the job's own fault, as it would be on AWS."""
+    path = Path("/", script)
+    return path.exists() or any(path.is_relative_to(place) for place in host.mounts)
 
 
 def _file_system(host: Host, layer: Path, workspace: Path) -> list[str]:

@@ -1,5 +1,7 @@
 """Runs one job, from its request to its result."""
 
+import re
+import sys
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
@@ -32,7 +34,17 @@ def run_job(spec: JobSpec, stop: Event | None = None) -> JobResult:
         result = JobResult(ending="stopped")
     except (CannotRun, SagekeelError) as error:
         raise SagekeelError(f"{spec.name}: {error}") from None
+    if spec.runtime == "process" and result.ending == "failed":
+        _explain_missing_module(log)
     return replace(result, log=log.text(), metrics=log.metrics)
+
+
+def _explain_missing_module(log: JobLog) -> None:
+    if missing := re.search(r"^ModuleNotFoundError: No module named ('.+?')", log.text(), re.M):
+        log.add(
+            f"sagekeel: --run process uses the packages of {sys.executable}, not the image's. "
+            f"If the image has {missing[1]}, install it there too, or use --run container."
+        )
 
 
 def _run(spec: JobSpec, folder: Path, log: JobLog, stop: Event) -> JobResult:

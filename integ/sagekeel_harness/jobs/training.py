@@ -6,7 +6,14 @@ from typing import Any
 
 from sagekeel_harness.jobs import s3
 from sagekeel_harness.jobs.hosts import Host
-from sagekeel_harness.jobs.inputs import InputFile, input_files, piped, share_of, stage
+from sagekeel_harness.jobs.inputs import (
+    InputFile,
+    check_code_archive,
+    input_files,
+    piped,
+    share_of,
+    stage,
+)
 from sagekeel_harness.jobs.launch import Launch
 from sagekeel_harness.jobs.outputs import FolderSync, upload_archive
 from sagekeel_harness.jobs.spec import CannotRun, JobResult
@@ -19,6 +26,8 @@ def run_training(job: Job) -> JobResult:
     request = job.spec.request
     launch = _launch(job)
     job.runtime.check(launch, job.hosts)
+    if launch.script_mode:
+        check_code_archive(request.get("HyperParameters", {}).get("sagemaker_submit_directory"))
     job.log.watch_metrics(request["AlgorithmSpecification"].get("MetricDefinitions", []))
     for host in job.hosts:
         _prepare_host(job, host)

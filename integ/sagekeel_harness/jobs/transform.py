@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from sagekeel_harness.jobs import s3
-from sagekeel_harness.jobs.inputs import InputFile, input_files, required_object, stage
+from sagekeel_harness.jobs.inputs import (
+    InputFile,
+    check_code_archive,
+    input_files,
+    required_object,
+    stage,
+)
 from sagekeel_harness.jobs.joins import DataProcessing
 from sagekeel_harness.jobs.launch import Launch
 from sagekeel_harness.jobs.model_client import ModelClient
@@ -43,6 +49,8 @@ def run_transform(job: Job) -> JobResult:
         _stage_model(container, host.mount(_MODEL, writable=False))
     launch = _launch(job, container)
     job.runtime.check(launch, job.hosts)
+    if launch.script_mode:
+        check_code_archive(launch.environment.get("SAGEMAKER_SUBMIT_DIRECTORY"))
 
     answers = _Answers({}, [])
     with ThreadPoolExecutor(1) as pool, supervised(job, launch) as supervisor:

@@ -157,6 +157,9 @@ def test_process_refuses_what_needs_containers(process):
     application = {"ImageUri": "jobs:1", "ContainerEntrypoint": ["smspark-submit"]}
     with pytest.raises(SagekeelError, match="smspark-submit, which is not on this machine"):
         process.process("", request={"AppSpecification": application})
+    application["ContainerEntrypoint"] = ["python3", "/in/the/image.py"]
+    with pytest.raises(SagekeelError, match="is in none of its inputs"):
+        process.process("", request={"AppSpecification": application})
 
 
 def test_process_says_how_to_get_bubblewrap(process, monkeypatch, tmp_path):

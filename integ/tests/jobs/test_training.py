@@ -86,7 +86,12 @@ def test_requirements_are_installed_for_the_job_alone(process, tmp_path):
     }
     code = "import only_for_the_job; print(only_for_the_job.ANSWER)"
     assert process.train(code, files).log.endswith("\n42\n")
-    assert "ModuleNotFoundError" in process.train(code).log
+    assert "If the image has 'only_for_the_job', install it" in process.train(code).log
+
+
+def test_a_missing_code_archive_names_the_flag(process):
+    result = process.train("", hyperparameters={"sagemaker_submit_directory": '"s3://b/a.tar.gz"'})
+    assert "--data s3://b/a.tar.gz=PATH" in result.failure_reason
 
 
 def test_a_code_archive_cannot_write_outside_its_folder(process):

@@ -102,7 +102,7 @@ class Handler(BaseHTTPRequestHandler):
 
 def main() -> None:
     sys.path[0] = str(Path.cwd())
-    program = os.environ.get("SAGEMAKER_PROGRAM", "inference.py")
+    program = os.environ.get("SAGEMAKER_PROGRAM") or "inference.py"
     Handler.model = Model(importlib.import_module(program.removesuffix(".py").replace("/", ".")))
     address = os.environ.get("SAGEKEEL_BIND_TO_ADDRESS", "")
     port = int(os.environ.get("SAGEMAKER_BIND_TO_PORT", "8080"))

@@ -54,7 +54,7 @@ def train() -> None:
 
 
 def serve() -> None:
-    source = os.environ.get("SAGEMAKER_SUBMIT_DIRECTORY", "/opt/ml/model/code")
+    source = os.environ.get("SAGEMAKER_SUBMIT_DIRECTORY") or "/opt/ml/model/code"
     fetch_code(source)
     pip_install(*requirements(CODE))
     os.chdir(CODE)
