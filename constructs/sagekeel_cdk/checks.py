@@ -1,4 +1,4 @@
-"""Runs `sagekeel lint`'s rules on a construct's document at synth: errors fail it, and warnings annotate it."""
+"""Runs lint's rules on a construct's document at synth. Errors fail it; warnings annotate it."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
@@ -9,21 +9,22 @@ from aws_cdk import Annotations
 from constructs import Construct, IValidation
 
 from sagekeel.lint import check
-from sagekeel.lint.suppress import PREFIX, complaint
+from sagekeel.lint.suppress import complaint
 from sagekeel.problems import Problem, shown
-from sagekeel.sources.document import Document
+from sagekeel.sources.document import SUPPRESS_PREFIX, Document
 
 
 def suppression_entries(suppress: Mapping[str, str] | None) -> dict[str, str]:
-    """A construct's `suppress=` as metadata or annotations, where `sagekeel lint cdk.out` finds it."""
+    """A construct's `suppress=` as metadata or annotations, for `sagekeel lint cdk.out`."""
     if not isinstance(suppress, Mapping | None):
         raise ValueError(
-            f'suppress is {shown(suppress)}; it must map codes to reasons, as in {{"SK110": "why"}}.'
+            f"suppress is {shown(suppress)}; it must map codes to reasons, as in "
+            '{"SK110": "why"}.'
         )
     for code, reason in (suppress or {}).items():
         if message := complaint(str(code), reason):
             raise ValueError(message)
-    return {PREFIX + code: reason for code, reason in (suppress or {}).items()}
+    return {SUPPRESS_PREFIX + code: reason for code, reason in (suppress or {}).items()}
 
 
 def check_at_synth(
@@ -37,9 +38,10 @@ def check_at_synth(
     """Check the document that `data` gives, once, when the app is synthesized.
 
     Args:
-        data: Called during synth. `TokenJson(scope, document).known` gives the rules each Lazy's value.
+        data: Called during synth. `TokenJson(scope, document).known` gives each Lazy's value.
         suppress: Reasons by code. Write `suppression_entries(suppress)` into the template too.
-        problems: What the rules cannot see, such as a key given twice in an adopted file. A generator runs at synth.
+        problems: What the rules cannot see, such as a key given twice in an adopted file.
+            A generator runs at synth.
     """
 
     def document() -> Document:
@@ -64,11 +66,12 @@ class _Validation:
         errors: list[str] = []
         warnings: dict[str, list[str]] = {}
         for problem in check(self._document()):
-            found = errors if problem.is_error else warnings.setdefault(problem.code.id, [])
-            found.append(f"{problem.code.id} {problem.message}")
-        for (
-            code,
-            messages,
-        ) in warnings.items():  # One call into Node for each code, however many steps it concerns.
+            message = f"{problem.code.id} {problem.message}"
+            if problem.is_error:
+                errors.append(message)
+            else:
+                warnings.setdefault(problem.code.id, []).append(message)
+        # One call into Node for each code, however many steps it concerns.
+        for code, messages in warnings.items():
             Annotations.of(self._scope).add_warning_v2(f"sagekeel:{code}", "\n".join(messages))
         return errors

@@ -1,7 +1,8 @@
 """JSON that holds CDK tokens.
 
-CDK's own `to_json_string` turns 1.0 into 1, drops nulls, needs a Lambda function for a list, and lets a quote in a
-deploy-time value break the document. So the text is written here, and CDK only fills in the tokens.
+CDK's own `to_json_string` turns 1.0 into 1, drops nulls, needs a Lambda function for a list, and
+lets a quote in a deploy-time value break the document. So the text is written here, and CDK only
+fills in the tokens.
 """
 
 import json
@@ -26,32 +27,32 @@ _INDENT = 8
 
 @jsii.implements(IStableStringProducer)
 class TokenJson:
-    """A document of plain JSON values and tokens. A value that JSON cannot hold raises ValueError."""
+    """A document of plain JSON values and tokens. What JSON cannot hold raises ValueError."""
 
     def __init__(self, scope: Construct, data: Any) -> None:
         self._stack = Stack.of(scope)
         self._text = _dumps(data)
 
     def text(self) -> str:
-        """The document as a string for a CloudFormation property: valid JSON, whatever the tokens turn out to be."""
+        """The document as a template's string: valid JSON, whatever the tokens turn out to be."""
         return Lazy.string(self)
 
     def known(self) -> Any:
-        """The document for rules to check, during synth: a token is left only where the value comes at deploy time."""
+        """The document for rules to check, during synth. Only deploy-time values are tokens."""
         known = {
             token: _literal(value) for token, value in self._values.items() if _is_known(value)
         }
         return json.loads(_TOKEN.sub(lambda match: known.get(match[0], match[0]), self._text))
 
     def template_size(self) -> int:
-        """About how many bytes the text takes in a template, where CDK gives each part of a join several lines."""
-        uses = Counter(_TOKEN.findall(self._text))
-        parts = {token: json.dumps(self._values[token], indent=1) for token in uses}
-        extra = sum(
-            n * (len(parts[t]) - len(t) + _INDENT * (parts[t].count("\n") + 3))
-            for t, n in uses.items()
-        )
-        return len(json.dumps(self._text)) + extra
+        """About how many bytes the text takes in a template."""
+        size = len(json.dumps(self._text))
+        for token, uses in Counter(_TOKEN.findall(self._text)).items():
+            # CDK gives each part of a join several indented lines.
+            intrinsic = json.dumps(self._values[token], indent=1)
+            lines = intrinsic.count("\n") + 3
+            size += uses * (len(intrinsic) - len(token) + _INDENT * lines)
+        return size
 
     def produce(self) -> str:
         """CDK calls this once, during synth."""
@@ -63,8 +64,10 @@ class TokenJson:
                 parts += [texts[token], after]
             else:
                 parts[-1] += texts[token] + after
-        # CDK would write this join itself, but in a time that grows with the square of the number of tokens.
-        return Token.as_string({"Fn::Join": ["", parts]}) if parts[1:] else parts[0]
+        if len(parts) == 1:
+            return parts[0]
+        # CDK would write this join itself, but in a time that is quadratic in the tokens.
+        return Token.as_string({"Fn::Join": ["", parts]})
 
     @cached_property
     def _values(self) -> dict[str, Any]:
@@ -77,23 +80,22 @@ class TokenJson:
 
 
 def _dumps(data: Any) -> str:
-    # ASCII, because CloudFormation mangles other characters. It would also act on text that looks like a reference.
+    # ASCII, because CloudFormation mangles other characters.
     text = json.dumps(data, separators=(",", ":"), allow_nan=False, default=as_token)
+    # CloudFormation would also act on plain text that looks like a dynamic reference.
     return text.replace(_DYNAMIC_REFERENCE, r"{\u007bresolve:")
 
 
 def as_token(value: object) -> str:
     """CDK's IResolvable as a string token. Any other object raises ValueError."""
-    if not hasattr(value, "creation_stack"):
-        fix = (
-            "its to_seconds()"
-            if hasattr(value, "to_seconds")
-            else "text, a number, a list, a mapping or a token"
-        )
-        raise ValueError(
-            f"An option is of type {type(value).__name__}, which cannot be written as JSON; give {fix}."
-        )
-    return Token.as_string(value)
+    if hasattr(value, "creation_stack"):
+        return Token.as_string(value)
+    fix = "text, a number, a list, a mapping or a token"
+    if hasattr(value, "to_seconds"):
+        fix = "its to_seconds()"
+    raise ValueError(
+        f"An option is of type {type(value).__name__}, which cannot be written as JSON; give {fix}."
+    )
 
 
 def _is_known(value: Any) -> bool:
@@ -103,18 +105,21 @@ def _is_known(value: Any) -> bool:
 
 
 def _literal(value: Any) -> str:
-    return _dumps(value or "")[1:-1] if value is None or isinstance(value, str) else _dumps(value)
+    """A known value as it stands in the text. A string's quotes are already there."""
+    if value is None or isinstance(value, str):
+        return _dumps(value or "")[1:-1]
+    return _dumps(value)
 
 
 def _fragment(token: str, value: Any) -> str:
-    """What stands in the text for one token. The token itself is kept, so that CDK sees references across stacks."""
+    """What stands in the text for one token. It is kept, so that CDK sees cross-stack uses."""
     if _is_known(value):
         return _literal(value)
-    if token[0] == "-":
+    if token[0] == "-":  # A number.
         return token
-    if token[0] == "$":
-        return token if _is_identifier(value, token) else _escaped(token)
-    items = _escaped(Fn.join(_ITEM_BREAK, json.loads(token)))
+    if token[0] == "$":  # A string. What is left is a list.
+        return token if _is_identifier(value, token) else json_escaped(token)
+    items = json_escaped(Fn.join(_ITEM_BREAK, json.loads(token)))
     return '["' + Fn.join('","', Fn.split(_ITEM_BREAK, items)) + '"]'
 
 
@@ -143,8 +148,11 @@ def _refers_to_resource(token: str) -> bool:
     return target is not None and not isinstance(target, CfnParameter)
 
 
-def _escaped(token: str) -> str:
-    """CloudFormation has no replace function, but a split and a join make one."""
+def json_escaped(token: str) -> str:
+    """Text with tokens in it, escaped at deploy time to stand inside a JSON string.
+
+    CloudFormation has no replace function, but a split and a join make one.
+    """
     for character in '\\"\n\r\t':
         token = Fn.join(_literal(character), Fn.split(character, token))
     return token

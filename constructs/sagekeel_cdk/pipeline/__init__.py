@@ -15,10 +15,11 @@ from sagekeel_cdk.pipeline.expressions import (
     ParameterString,
 )
 from sagekeel_cdk.pipeline.flow import CallbackStep, ConditionStep, FailStep, LambdaStep
-from sagekeel_cdk.pipeline.locations import Input, S3Prefix
-from sagekeel_cdk.pipeline.models import ModelStep, RegisterModelStep, TransformStep
+from sagekeel_cdk.pipeline.locations import Input, Output, S3Prefix
+from sagekeel_cdk.pipeline.models import ModelStep, TransformStep
 from sagekeel_cdk.pipeline.pipeline import Pipeline
 from sagekeel_cdk.pipeline.processing import ProcessingStep
+from sagekeel_cdk.pipeline.register import RegisterModelStep
 from sagekeel_cdk.pipeline.step import RawStep, Step
 from sagekeel_cdk.pipeline.training import TrainingStep
 from sagekeel_cdk.pipeline.tuning import Range, TuningStep
@@ -38,6 +39,7 @@ __all__ = [
     "JsonGet",
     "LambdaStep",
     "ModelStep",
+    "Output",
     "ParameterBoolean",
     "ParameterFloat",
     "ParameterInteger",

@@ -4,8 +4,8 @@ from typing import Literal, Unpack
 
 from sagekeel_cdk.pipeline.expressions import Get, Number, Text, TextGet
 from sagekeel_cdk.pipeline.locations import Location, output_uri, s3_data_source
+from sagekeel_cdk.pipeline.options import present
 from sagekeel_cdk.pipeline.request import RequestOptions, RequestStep
-from sagekeel_cdk.pipeline.step import present
 
 _PATHS = {
     "data": "InputDataConfig",
@@ -33,7 +33,9 @@ _MODEL_VARIABLES = (
 
 
 class AutoMLStep(RequestStep):
-    """Has Autopilot find a model for tabular data, in ensembling mode: the only one that a pipeline can run.
+    """Has Autopilot find a model for tabular data, in ensembling mode.
+
+    That is the only mode that a pipeline can run.
 
     Args:
         target: The column to predict.
@@ -41,7 +43,8 @@ class AutoMLStep(RequestStep):
         problem_type: Give it together with `metric`. By default Autopilot infers both.
     """
 
-    _TYPE, _PATHS = "AutoML", _PATHS
+    _TYPE = "AutoML"
+    _PATHS = _PATHS
 
     def __init__(
         self,
@@ -49,24 +52,22 @@ class AutoMLStep(RequestStep):
         *,
         data: Location,
         target: Text,
-        validation_data: "Location | None" = None,
+        validation_data: Location | None = None,
         content_type: Text | None = None,
         problem_type: Literal["BinaryClassification", "MulticlassClassification", "Regression"]
         | None = None,
         metric: Text | None = None,
         max_candidates: Number | None = None,
         total_runtime_seconds: Number | None = None,
-        output: "Location | None" = None,
+        output: Location | None = None,
         **options: Unpack[RequestOptions],
     ) -> None:
-        if (problem_type is None) != (metric is None):
-            raise ValueError(f"{name}: SageMaker needs both problem_type and metric, or neither.")
         columns = present({"TargetAttributeName": target, "ContentType": content_type})
         channels = present({"training": data, "validation": validation_data})
         values = {
             "data": [
-                {"ChannelType": kind, "DataSource": s3_data_source(at), **columns}
-                for kind, at in channels.items()
+                {"ChannelType": kind, "DataSource": s3_data_source(location), **columns}
+                for kind, location in channels.items()
             ],
             "output": output_uri(output, name),
             "problem_type": problem_type,

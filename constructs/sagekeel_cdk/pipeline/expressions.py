@@ -1,20 +1,21 @@
-"""Values that SageMaker works out while a pipeline runs: parameters, step outputs, joins and JSON look-ups."""
+"""Values that SageMaker works out as a pipeline runs: parameters, outputs, joins and look-ups."""
 
 import json
 import os
-from collections.abc import Sequence
-from typing import Any, ClassVar, NoReturn, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NoReturn
 
 from aws_cdk import Token
 
 from sagekeel.lint.pipeline.structure import one_parameter_problems
 from sagekeel.problems import raise_errors, shown
 from sagekeel.tokens import is_unresolved
+from sagekeel_cdk.pipeline.options import listed, mapped, present
 from sagekeel_cdk.tokens import as_token
 
 
 class Expression:
-    """A value that is known only when the pipeline runs. It may stand for any one string, number or boolean."""
+    """A string, number or boolean that is known only when the pipeline runs."""
 
     def __init__(self, source: dict[str, Any]) -> None:
         self.source = source
@@ -29,10 +30,10 @@ class Expression:
         )
 
 
-Text: TypeAlias = str | Expression
-Number: TypeAlias = float | Expression
-Flag: TypeAlias = bool | Expression
-Value: TypeAlias = str | float | bool | Expression
+type Text = str | Expression
+type Number = float | Expression
+type Flag = bool | Expression
+type Value = str | float | bool | Expression
 
 
 class Get(Expression):
@@ -47,24 +48,25 @@ class TextGet(Get):
 
 
 class Join(Expression):
-    """The values as one string, with `on` between them: `Join("/", [train.output_uri, "report"])`."""
+    """The values as one string, with `on` between them: `Join("/", [folder, "report.json"])`."""
 
     def __init__(self, on: str, values: Sequence[Any]) -> None:
         if not isinstance(on, str) or isinstance(values, str):
             raise ValueError(
                 'Join takes the separator and then a list, as in Join("/", [first, second]).'
             )
-        super().__init__({"Std:Join": {"On": on, "Values": list(values)}})
+        self.on = on
+        self.values = list(values)
+        super().__init__({"Std:Join": {"On": on, "Values": self.values}})
 
 
 class JsonGet(Expression):
-    """The value at `path` in the JSON file at `s3_uri`. For a property file, see `ProcessingStep.json_get`."""
+    """The value at `path` in the JSON file at `s3_uri`. See also `ProcessingStep.json_get`."""
 
     def __init__(self, s3_uri: Text, path: str) -> None:
-        joined = (
-            s3_uri if isinstance(s3_uri, Join) else Join("", [s3_uri])
-        )  # SageMaker takes only a Join here.
-        super().__init__({"Std:JsonGet": {"S3Uri": joined, "Path": json_path(path)}})
+        if not isinstance(s3_uri, Join):  # SageMaker takes only a Join here.
+            s3_uri = Join("", [s3_uri])
+        super().__init__({"Std:JsonGet": {"S3Uri": s3_uri, "Path": json_path(path)}})
 
 
 class Execution:
@@ -79,7 +81,7 @@ class Execution:
 
 
 class Parameter(Get):
-    """A value that each execution may set. A pipeline declares the parameters that its steps use."""
+    """A value that each execution may set. A pipeline declares those that its steps use."""
 
     _TYPE: ClassVar[str]
 
@@ -88,10 +90,9 @@ class Parameter(Get):
     ) -> None:
         super().__init__(f"Parameters.{name}")
         self.name = name
-        optional = {"DefaultValue": default, "EnumValues": enum_values}
-        self.declaration = {"Name": name, "Type": self._TYPE} | {
-            k: v for k, v in optional.items() if v is not None
-        }
+        self.declaration = present(
+            {"Name": name, "Type": self._TYPE, "DefaultValue": default, "EnumValues": enum_values}
+        )
         declared = json.loads(json.dumps(self.declaration, default=as_token))
         raise_errors(
             problem.under((), str(name)[:64]) for problem in one_parameter_problems(declared)
@@ -99,7 +100,7 @@ class Parameter(Get):
 
 
 class ParameterString(Parameter):
-    """Text. Without a default, each execution must give it; with `enum_values`, it must be one of them."""
+    """Text, which may be held to `enum_values`. Without a default, each execution must give it."""
 
     _TYPE = "String"
 
@@ -107,6 +108,8 @@ class ParameterString(Parameter):
         self, name: str, default: str | None = None, *, enum_values: Sequence[str] | None = None
     ) -> None:
         super().__init__(name, default, enum_values)
+        self.known_values = [text for text in (default, *(enum_values or ())) if type(text) is str]
+        """Its default and its choices."""
 
 
 class ParameterInteger(Parameter):
@@ -149,9 +152,8 @@ def as_text(value: Any) -> Text:
     if isinstance(value, str | ParameterString | TextGet | Join):
         return value
     if isinstance(value, Expression):
-        return Join(
-            "", [value]
-        )  # SageMaker converts nothing by itself, and a join always gives a string.
+        # SageMaker converts nothing by itself, and a join always gives a string.
+        return Join("", [value])
     if is_unresolved(value) or hasattr(value, "creation_stack"):
         return Token.as_string(value)
     if isinstance(value, os.PathLike):
@@ -162,3 +164,13 @@ def as_text(value: Any) -> Text:
         raise ValueError(
             f"{value!r} cannot be written as text. To put an expression inside text, use Join."
         ) from None
+
+
+def texts(option: str, values: Mapping[str, Any] | None) -> dict[str, Text] | None:
+    """A mapping whose values the API takes only as strings. One that is None is left out."""
+    return {name: as_text(value) for name, value in mapped(option, values).items()} or None
+
+
+def text_list(option: str, values: Sequence[Any] | None) -> list[Text]:
+    """A list whose items the API takes only as strings."""
+    return [as_text(value) for value in listed(option, values, object)]

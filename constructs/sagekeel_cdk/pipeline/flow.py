@@ -1,26 +1,29 @@
-"""The steps that start no job: Condition and Fail steer the pipeline, and Lambda and Callback hand work out."""
+"""The steps that start no job. Condition and Fail steer; Lambda and Callback hand work out."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
-from sagekeel.problems import shown
 from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.pipeline.conditions import Condition, sources
-from sagekeel_cdk.pipeline.expressions import Get, Text, Value
-from sagekeel_cdk.pipeline.step import Step, StepOptions, listed
-from sagekeel_cdk.pipeline.supplies import Supplied, Supplies
+from sagekeel_cdk.pipeline.expressions import Get, Text, TextGet, Value
+from sagekeel_cdk.pipeline.options import listed
+from sagekeel_cdk.pipeline.render_context import Deferred, RenderContext
+from sagekeel_cdk.pipeline.step import Step, StepOptions, render_all
 
 if TYPE_CHECKING:
     from aws_cdk.aws_lambda import IFunction
     from aws_cdk.aws_sqs import IQueue
 
-Outputs: TypeAlias = Sequence[str] | Mapping[str, type]
+type Outputs = Sequence[str] | Mapping[str, type]
 
 _OUTPUT_TYPES = {str: "String", int: "Integer", float: "Float", bool: "Boolean"}
 
 
 class ConditionStep(Step):
-    """Runs `if_steps` when all the conditions hold, and `else_steps` when not. List those steps only here."""
+    """Runs `if_steps` when all the conditions hold, and `else_steps` when not.
+
+    List those steps only here.
+    """
 
     def __init__(
         self,
@@ -37,11 +40,9 @@ class ConditionStep(Step):
             "ElseSteps": listed("else_steps", else_steps, Step),
         }
 
-    def render(self, supplies: Supplies) -> dict[str, Any]:
-        branches = {
-            key: [step.render(supplies) for step in steps] for key, steps in self._branches.items()
-        }
-        return {**self._json, "Arguments": self._json["Arguments"] | branches}
+    def render(self, context: RenderContext) -> list[dict[str, Any]]:
+        branches = {key: render_all(steps, context) for key, steps in self._branches.items()}
+        return [{**self._json, "Arguments": self._json["Arguments"] | branches}]
 
     @property
     def outcome(self) -> Get:
@@ -56,6 +57,8 @@ class FailStep(Step):
 
 
 class _HandOff(Step):
+    """A step whose work is done outside SageMaker, and which returns named outputs."""
+
     def __init__(
         self,
         name: str,
@@ -65,20 +68,13 @@ class _HandOff(Step):
         outputs: Outputs,
         options: StepOptions,
     ) -> None:
-        self._outputs = (
-            outputs
-            if isinstance(outputs, Mapping)
-            else dict.fromkeys(listed("outputs", outputs, str), str)
-        )
+        if not isinstance(outputs, Mapping):
+            outputs = dict.fromkeys(listed("outputs", outputs, str), str)
+        self._outputs = outputs
         for key, kind in self._outputs.items():
             if kind not in _OUTPUT_TYPES:
                 raise ValueError(
                     f"{name}: the output {key} is of type {kind!r}; use str, int, float or bool."
-                )
-        for key, value in (inputs or {}).items():
-            if isinstance(value, Mapping | list | tuple):
-                raise ValueError(
-                    f"{name}: the input {key} is {shown(value)}; SageMaker passes only single values."
                 )
         declared = [
             {"OutputName": key, "OutputType": _OUTPUT_TYPES[kind]}
@@ -90,54 +86,62 @@ class _HandOff(Step):
 
     def output(self, name: str) -> Get:
         """The value of one of `outputs`."""
-        return self.get(f"OutputParameters['{self._declared('output', name, self._outputs)}']")
+        self._check_declared("output", name, self._outputs)
+        kind = TextGet if self._outputs[name] is str else Get
+        return kind(f"Steps.{self.name}.OutputParameters['{name}']")
 
 
 class LambdaStep(_HandOff):
     """Invokes a function, or an ARN, with `inputs` as its event.
 
     Args:
-        outputs: The keys of its answer that later steps use. They are strings, unless a mapping gives each a type.
+        outputs: The keys of its answer that later steps use. They are strings, unless a
+            mapping gives each a type.
     """
 
     def __init__(
         self,
         name: str,
         *,
-        function: "IFunction | str",
+        function: IFunction | str,
         inputs: Mapping[str, Value] | None = None,
         outputs: Outputs = (),
         **options: Unpack[StepOptions],
     ) -> None:
-        if isinstance(function, str) and not (
-            function.startswith("arn:") or is_unresolved(function)
-        ):
+        arn: str | Deferred
+        if not isinstance(function, str):
+            arn = Deferred(lambda _: function.function_arn)
+        elif function.startswith("arn:") or is_unresolved(function):
+            arn = function
+        else:
             raise ValueError(
                 f"{name}: function is {function!r}; it must be CDK's function, or its whole ARN."
             )
-        arn = function if isinstance(function, str) else Supplied(lambda _: function.function_arn)
         super().__init__(name, "Lambda", {"FunctionArn": arn}, inputs, outputs, options)
 
 
 class CallbackStep(_HandOff):
-    """Sends `inputs` and a token to a queue, or its URL, and waits for SendPipelineExecutionStepSuccess or Failure.
+    """Sends `inputs` and a token to a queue, or its URL, and waits for the answer.
+
+    That is a call of SendPipelineExecutionStepSuccess or SendPipelineExecutionStepFailure.
 
     Args:
-        outputs: The values of the answer that later steps use. They are strings, unless a mapping gives each a type.
+        outputs: The values of the answer that later steps use. They are strings, unless a
+            mapping gives each a type.
     """
 
     def __init__(
         self,
         name: str,
         *,
-        queue: "IQueue | str",
+        queue: IQueue | str,
         inputs: Mapping[str, Value] | None = None,
         outputs: Outputs = (),
         **options: Unpack[StepOptions],
     ) -> None:
-        url = (
-            queue
-            if isinstance(queue, str)
-            else Supplied(lambda supplies: supplies.queue_url(queue))
-        )
+        url: str | Deferred
+        if isinstance(queue, str):
+            url = queue
+        else:
+            url = Deferred(lambda context: context.queue_url(queue))
         super().__init__(name, "Callback", {"SqsQueueUrl": url}, inputs, outputs, options)

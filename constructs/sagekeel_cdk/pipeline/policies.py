@@ -1,59 +1,76 @@
 """Attaches what a pipeline's steps need to its roles."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from aws_cdk import Annotations, Names
 from aws_cdk import aws_iam as iam
 
 from sagekeel.permissions.required import required_permissions
+from sagekeel.permissions.role_policy import RolePolicy
 from sagekeel_cdk.images import grant_pull
-from sagekeel_cdk.pipeline.supplies import Supplies
-
-if TYPE_CHECKING:
-    from sagekeel_cdk.pipeline.pipeline import Pipeline
+from sagekeel_cdk.pipeline.render_context import RenderContext
 
 UNGRANTED = "sagekeel:ungranted"
 """The id of the warning about access that the user must grant."""
 
 
-def attach_policies(
-    pipeline: "Pipeline", definition: Mapping[str, Any], supplies: Supplies
-) -> list[iam.Policy]:
-    """One policy for each role. They live in the pipeline's stack, so a role from another stack makes no cycle."""
-    needs = required_permissions(
-        definition, supplies.account, supplies.key_arns, supplies.queue_arns
-    )
-    holders = [("Policy", "role", pipeline.role, needs.pipeline)]
-    for arn, role in supplies.roles.items():
-        if arn in needs.jobs:
-            is_shared = role is pipeline._job_role
-            id = "JobPolicy" if is_shared else f"JobPolicy{role.node.addr[2:10]}"
-            holders.append((id, "job_role" if is_shared else "", role, needs.jobs[arn]))
+class _Grantee(NamedTuple):
+    policy_id: str
+    label: str
+    role: iam.IRole
+    needs: RolePolicy
 
-    policies, gaps = [], []
-    for id, attribute, role, needed in holders:
-        document = iam.PolicyDocument.from_json({"Statement": needed.to_json()})
-        # The name is unique in the account, because an imported role may serve the same stack in several regions.
-        name = (
-            f"{id}-{Names.unique_resource_name(pipeline, max_length=64)}-{supplies.account.region}"
-        )
-        policy = iam.Policy(pipeline, id, policy_name=name, document=document)
-        role.attach_inline_policy(
-            policy
-        )  # A role that may not be changed refuses, and CDK leaves the policy out.
-        for uri in needed.images:
-            grant_pull(supplies.images.get(uri, uri), policy)
-        policies.append(policy)
-        holder = f"the pipeline's {attribute}" if attribute else "the step's role"
-        gaps += [
-            f"{step}: sagekeel cannot tell {what}. Grant that to {holder} yourself."
-            for step, what in needed.gaps
-            if step not in supplies.statements
-        ]
-    policies[0].add_statements(
-        *(statement for given in supplies.statements.values() for statement in given)
-    )
-    if gaps:
-        Annotations.of(pipeline).add_warning_v2(UNGRANTED, "\n".join(dict.fromkeys(gaps)))
+
+def attach_policies(
+    definition: Mapping[str, Any],
+    context: RenderContext,
+    role: iam.IRole,
+    job_role: iam.IRole | None,
+) -> list[iam.Policy]:
+    """One policy for each role, in the pipeline's stack: a role from another makes no cycle."""
+    grants = required_permissions(definition, context.account, context.key_arns, context.queue_arns)
+    grantees = [_Grantee("Policy", "the pipeline's role", role, grants.pipeline)]
+    for arn, step_role in context.roles.items():
+        if arn not in grants.jobs:
+            continue
+        if step_role is job_role:
+            policy_id = "JobPolicy"
+            label = "the pipeline's job_role"
+        else:
+            policy_id = f"JobPolicy{step_role.node.addr[2:10]}"
+            label = "the step's role"
+        grantees.append(_Grantee(policy_id, label, step_role, grants.jobs[arn]))
+
+    # Unique in the account, because an imported role may serve one stack in several regions.
+    suffix = f"{Names.unique_resource_name(context.scope, max_length=64)}-{context.account.region}"
+    policies = [_attach_policy(grantee, suffix, context) for grantee in grantees]
+    for statements in context.statements.values():
+        policies[0].add_statements(*statements)
+    _warn_of_gaps(grantees, context)
     return policies
+
+
+def _attach_policy(grantee: _Grantee, name_suffix: str, context: RenderContext) -> iam.Policy:
+    policy = iam.Policy(
+        context.scope,
+        grantee.policy_id,
+        policy_name=f"{grantee.policy_id}-{name_suffix}",
+        document=iam.PolicyDocument.from_json({"Statement": grantee.needs.to_json()}),
+    )
+    # A role that may not be changed refuses, and CDK then leaves the policy out.
+    grantee.role.attach_inline_policy(policy)
+    for uri in grantee.needs.images:
+        grant_pull(context.images.get(uri, uri), policy)
+    return policy
+
+
+def _warn_of_gaps(grantees: list[_Grantee], context: RenderContext) -> None:
+    warnings = [
+        f"{step}: sagekeel cannot tell {what}. Grant that to {grantee.label} yourself."
+        for grantee in grantees
+        for step, what in grantee.needs.gaps
+        if step not in context.statements
+    ]
+    if warnings:
+        Annotations.of(context.scope).add_warning_v2(UNGRANTED, "\n".join(dict.fromkeys(warnings)))

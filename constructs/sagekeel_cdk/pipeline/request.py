@@ -1,4 +1,4 @@
-"""The one mechanism behind each step whose Arguments are a SageMaker request: options go where a table says."""
+"""The steps whose Arguments are a SageMaker request. Each option goes where a table says."""
 
 import json
 from collections.abc import Mapping
@@ -7,26 +7,32 @@ from typing import Any, ClassVar, Unpack
 
 from aws_cdk import aws_iam as iam
 
-from sagekeel.lint.pipeline.arguments import value_problems
 from sagekeel.nested import merged
 from sagekeel.pipeline.expressions import is_expression
-from sagekeel.pipeline.shapes import Shape, request_shape
+from sagekeel.pipeline.instances import has_local_storage
+from sagekeel.pipeline.shape_checks import value_problems
+from sagekeel.pipeline.shapes import request_shape
 from sagekeel.pipeline.step_types import STEP_TYPES
-from sagekeel.problems import Problem, shown
+from sagekeel.problems import Problem
+from sagekeel.resources import Resource
 from sagekeel.tokens import token_for
 from sagekeel_cdk.objects import refuse_names
-from sagekeel_cdk.pipeline.expressions import Number, Text, as_text
-from sagekeel_cdk.pipeline.placement import Placement, given_placement, placed
-from sagekeel_cdk.pipeline.step import Step, StepOptions, present, refuse_unknown
-from sagekeel_cdk.pipeline.supplies import Supplied, Supplies, unfilled
+from sagekeel_cdk.pipeline.expressions import Number, Text, texts
+from sagekeel_cdk.pipeline.options import present, refuse_unknown
+from sagekeel_cdk.pipeline.placement import Placement, given_placement, placement_values
+from sagekeel_cdk.pipeline.render_context import Deferred, RenderContext, preview
+from sagekeel_cdk.pipeline.step import Step, StepOptions
+
+type InstanceTypes = Text | list[Text] | list[str] | tuple[Text, ...]
+"""One type, or several in order of preference: the first that has capacity is used."""
 
 
 class RequestOptions(StepOptions, Placement, total=False):
     role: iam.IRole | None
-    """Runs the container, and is granted what it needs. By default the pipeline's `job_role` does."""
+    """Runs the container, and is granted what it needs. By default the pipeline's `job_role`."""
     environment: Mapping[str, Any] | None
     arguments: Mapping[str, Any] | None
-    """More of the API's request, merged over the options: objects key by key, and None removes a key."""
+    """More of the API's request, merged over the options key by key. None removes a key."""
 
 
 class JobOptions(RequestOptions, total=False):
@@ -38,13 +44,10 @@ class JobOptions(RequestOptions, total=False):
     """A day by default."""
 
 
-_NEEDS_VPC = ("vpc_subnets", "security_groups")
-
-
 class RequestStep(Step):
     _TYPE: ClassVar[str]
     _PATHS: ClassVar[Mapping[str, str]]
-    """Where each option goes in the request. A step takes only the shared options that are here."""
+    """Where each option goes in the request. A step takes only the shared options listed here."""
     _DEFAULTS: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(
@@ -54,59 +57,79 @@ class RequestStep(Step):
         fields: Mapping[str, Any] | None = None,
         **options: Unpack[JobOptions],
     ) -> None:
-        """`values` are the subclass's own options in the API's form; `fields` go beside Arguments."""
+        """`values` are the subclass's options in the API's form; `fields` go beside Arguments."""
         given: dict[str, Any] = present(options)
         refuse_unknown(type(self).__name__, given, self._option_names(), self._PATHS)
         refuse_names(given)
-        common = {
-            option: given.pop(option) for option in StepOptions.__annotations__ if option in given
-        }
-        self._placement, self._raw = given_placement(given), given.pop("arguments", {})
+        step_options = {key: given.pop(key) for key in StepOptions.__optional_keys__ & set(given)}
+        self._placement = given_placement(given)
+        self._raw_arguments = given.pop("arguments", {})
         role = given.pop("role", None)
-        given = {option: value for option, value in given.items() if option not in self._placement}
         given["environment"] = texts("environment", given.get("environment"))
+        given = {option: given[option] for option in given if option not in self._placement}
         settings = {**self._DEFAULTS, **present(given), **present(values)}
+        self._has_volume = _has_volume(settings.get("instance_type"))
+        self._arrange_instance_types(settings)
 
-        request = self._with(
-            {}, {**settings, "role": Supplied(lambda supplies: supplies.role_arn(role))}
-        )
-        super().__init__(name, self._TYPE, request, fields or {}, **common)
+        role_arn = Deferred(lambda context: context.role_arn(role))
+        request = self._with_settings({}, {**settings, "role": role_arn})
+        super().__init__(name, self._TYPE, request, fields or {}, **step_options)
+        self._check_each_value(settings, request)
+
+    def render(self, context: RenderContext) -> list[dict[str, Any]]:
+        request = self._json["Arguments"]
+        placement = placement_values(self._placement, context, self._PATHS)
+        if "encryption_key" in placement and not self._has_outputs(request):
+            del placement["encryption_key"]
+        if not self._has_volume and "volume_encryption_key" not in self._placement:
+            # SageMaker would refuse the pipeline's key. These disks encrypt themselves.
+            placement.pop("volume_encryption_key", None)
+        request = self._with_raw_arguments(self._with_settings(request, placement))
+        return [{**self._json, "Arguments": request}]
+
+    def _option_names(self) -> set[str]:
+        names = {*StepOptions.__optional_keys__, "arguments"}
+        names |= JobOptions.__optional_keys__ & self._PATHS.keys()
+        if "vpc" in names:
+            names |= {"vpc_subnets", "security_groups"}
+        return names
+
+    def _arrange_instance_types(self, settings: dict[str, Any]) -> None:
+        """Move a list of instance types to the member that takes several."""
+        types = settings.get("instance_type")
+        if not isinstance(types, list | tuple):
+            return
+        if len(types) == 1:
+            settings["instance_type"] = types[0]
+        elif "instance_types" in self._PATHS:
+            del settings["instance_type"]
+            shared = self._take_instance_settings(settings)
+            settings["instance_types"] = [{"InstanceType": name, **shared} for name in types]
+
+    def _take_instance_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Remove from `settings` what the API wants repeated beside each of several types."""
+        return {}
+
+    def _check_each_value(self, settings: Mapping[str, Any], request: Mapping[str, Any]) -> None:
+        """The rules across fields wait for synth, when the request is whole."""
         for option, value in settings.items():
-            text = json.dumps(value if isinstance(value, str | int) else unfilled(value))
-            self._refuse(_option_problems(self._TYPE, self._PATHS[option], option, text))
-        if (
-            settings.get("instance_count") == 0
-        ):  # The API's model allows it, for a job that has instance groups.
-            raise ValueError(f"{name}: instance_count is 0; SageMaker needs 1 or more.")
-        if self._raw != {}:
-            self._refuse(
-                _request_problems(
-                    self._TYPE, unfilled(merged(request, self._raw, replaces=is_expression))
-                )
-            )
+            if not isinstance(value, str | int):
+                value = preview(value)
+            path = self._PATHS[option]
+            self._refuse(_option_problems(self._TYPE, path, option, json.dumps(value)))
+        if self._raw_arguments != {}:
+            self._refuse(_request_problems(self._TYPE, preview(self._with_raw_arguments(request))))
 
-    def render(self, supplies: Supplies) -> dict[str, Any]:
-        request, placement = self._json["Arguments"], placed(self._placement, supplies, self._PATHS)
-        if (
-            "encryption_key" in placement
-            and self._PATHS["encryption_key"].partition(".")[0] not in request
-        ):
-            del placement["encryption_key"]  # There are no outputs to encrypt.
-        return {
-            **self._json,
-            "Arguments": merged(self._with(request, placement), self._raw, replaces=is_expression),
-        }
+    def _has_outputs(self, request: Mapping[str, Any]) -> bool:
+        output_config = self._PATHS["encryption_key"].partition(".")[0]
+        return output_config in request
 
-    def _option_names(self) -> list[str]:
-        shared = [option for option in JobOptions.__annotations__ if option in self._PATHS]
-        return [
-            *StepOptions.__annotations__,
-            "arguments",
-            *shared,
-            *(_NEEDS_VPC if "vpc" in shared else ()),
-        ]
+    def _with_raw_arguments(self, request: Mapping[str, Any]) -> Any:
+        return merged(request, self._raw_arguments, replaces=is_expression)
 
-    def _with(self, request: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    def _with_settings(
+        self, request: Mapping[str, Any], settings: Mapping[str, Any]
+    ) -> dict[str, Any]:
         """A copy of `request` with each setting at its path."""
         result = dict(request)
         for option, value in settings.items():
@@ -114,35 +137,34 @@ class RequestStep(Step):
                 *parents, key = self._PATHS[option].split(".")
                 holder = result
                 for parent in parents:
-                    holder[parent] = child = dict(holder.get(parent, ()))
-                    holder = child
+                    holder[parent] = dict(holder.get(parent, ()))
+                    holder = holder[parent]
                 holder[key] = value
         return result
 
 
-def texts(option: str, values: Mapping[str, Any] | None) -> dict[str, Text] | None:
-    """A mapping whose values the API takes only as strings. One that is None is left out."""
-    if not isinstance(values, Mapping | None):
-        raise ValueError(f"{option} is {shown(values)}; it must be a mapping of names to values.")
-    return {name: as_text(value) for name, value in present(values or {}).items()} or None
+def _has_volume(instance_type: Any) -> bool:
+    """Whether the job may get an EBS volume, and not only an instance's own disks."""
+    types = instance_type if isinstance(instance_type, list | tuple) else [instance_type]
+    return not all(isinstance(name, str) and has_local_storage(name) for name in types)
 
 
-def _shape(step_type: str) -> tuple[Shape, str]:
-    """The request's shape, and the key of the name that SageMaker gives each run."""
+def _resource_of(step_type: str) -> Resource:
     resource = STEP_TYPES[step_type].resource
     assert resource
-    return request_shape(resource.create), resource.name_key
+    return resource
 
 
 @lru_cache(maxsize=1024)  # Most steps of a pipeline repeat most options.
-def _option_problems(step_type: str, path: str, option: str, value: str) -> list[Problem]:
-    shape, _ = _shape(step_type)
+def _option_problems(step_type: str, path: str, option: str, value_json: str) -> list[Problem]:
+    shape = request_shape(_resource_of(step_type).create)
     for key in path.split("."):
         shape = shape.members[key]
-    return value_problems(json.loads(value), shape, option)
+    return value_problems(json.loads(value_json), shape, option)
 
 
 def _request_problems(step_type: str, request: Any) -> list[Problem]:
-    shape, name_key = _shape(step_type)
-    named = {name_key: token_for("name"), **request} if isinstance(request, dict) else request
-    return value_problems(named, shape, "arguments")
+    resource = _resource_of(step_type)
+    if isinstance(request, dict):  # SageMaker names each run.
+        request = {resource.name_key: token_for("name"), **request}
+    return value_problems(request, request_shape(resource.create), "arguments")

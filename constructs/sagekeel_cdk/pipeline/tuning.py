@@ -4,30 +4,31 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 from sagekeel.problems import shown
-from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.images import Image
 from sagekeel_cdk.pipeline.expressions import Expression, Join, Number, Text, as_text
-from sagekeel_cdk.pipeline.locations import OUTPUT_ROOT, s3_uri
-from sagekeel_cdk.pipeline.request import RequestStep
-from sagekeel_cdk.pipeline.step import listed
-from sagekeel_cdk.pipeline.supplies import Supplied
-from sagekeel_cdk.pipeline.training import (
+from sagekeel_cdk.pipeline.locations import OUTPUT_ROOT, Location, s3_uri
+from sagekeel_cdk.pipeline.options import listed
+from sagekeel_cdk.pipeline.render_context import Deferred, RenderContext
+from sagekeel_cdk.pipeline.request import InstanceTypes, RequestStep
+from sagekeel_cdk.pipeline.training_job import (
     TRAINING_DEFAULTS,
     TRAINING_PATHS,
+    TrainingJob,
     TrainingOptions,
-    check_metric,
-    training_job,
 )
 
-Scaling = Literal["Auto", "Linear", "Logarithmic", "ReverseLogarithmic"]
+type Scaling = Literal["Auto", "Linear", "Logarithmic", "ReverseLogarithmic"]
 
+_MODELS_KEPT = 50
 _CONFIG = "HyperParameterTuningJobConfig"
+_JOB = "TrainingJobDefinition"
+_RESOURCES = "HyperParameterTuningResourceConfig"
 _PATHS = {
-    option: "TrainingJobDefinition."
-    + path.replace("ResourceConfig", "HyperParameterTuningResourceConfig")
+    option: f"{_JOB}.{path.replace('ResourceConfig', _RESOURCES)}"
     for option, path in TRAINING_PATHS.items()
 } | {
-    "hyperparameters": "TrainingJobDefinition.StaticHyperParameters",
+    "instance_types": f"{_JOB}.{_RESOURCES}.InstanceConfigs",
+    "hyperparameters": f"{_JOB}.StaticHyperParameters",
     "objective": f"{_CONFIG}.HyperParameterTuningJobObjective",
     "ranges": f"{_CONFIG}.ParameterRanges",
     "strategy": f"{_CONFIG}.Strategy",
@@ -41,48 +42,40 @@ class Range:
     """The values to try for one hyperparameter. Make it with the methods below."""
 
     def __init__(self, kind: str, **source: Any) -> None:
-        self.kind, self.source = f"{kind}ParameterRanges", source
+        self.kind = f"{kind}ParameterRanges"
+        self.source = source
 
     @classmethod
-    def continuous(cls, low: Number, high: Number, scaling: Scaling = "Auto") -> "Range":
-        return cls._between("Continuous", low, high, scaling)
+    def continuous(cls, low: Number, high: Number, scaling: Scaling = "Auto") -> Range:
+        return cls("Continuous", MinValue=as_text(low), MaxValue=as_text(high), ScalingType=scaling)
 
     @classmethod
-    def integer(cls, low: Number, high: Number, scaling: Scaling = "Auto") -> "Range":
-        return cls._between("Integer", low, high, scaling)
+    def integer(cls, low: Number, high: Number, scaling: Scaling = "Auto") -> Range:
+        return cls("Integer", MinValue=as_text(low), MaxValue=as_text(high), ScalingType=scaling)
 
     @classmethod
-    def categorical(cls, values: Sequence[Any]) -> "Range":
-        return cls(
-            "Categorical", Values=[as_text(value) for value in listed("values", values, object)]
-        )
-
-    @classmethod
-    def _between(cls, kind: str, low: Number, high: Number, scaling: Scaling) -> "Range":
-        numbers = [
-            end for end in (low, high) if isinstance(end, int | float) and not is_unresolved(end)
-        ]
-        if numbers != sorted(numbers):
-            raise ValueError(f"low is {low}, which is above high, {high}. Swap them.")
-        return cls(kind, MinValue=as_text(low), MaxValue=as_text(high), ScalingType=scaling)
+    def categorical(cls, values: Sequence[Any]) -> Range:
+        return cls("Categorical", Values=listed("values", values, object))
 
 
 class TuningStep(RequestStep):
-    """Trains many models to find the best hyperparameters. It takes a Training step's options for each of them.
+    """Trains many models to find the best hyperparameters, each with a Training step's options.
 
     Args:
         minimize: The metric to make small. Give this or `maximize`.
         max_jobs: How many models to train; a Grid search works that out itself.
     """
 
-    _TYPE, _PATHS, _DEFAULTS = "Tuning", _PATHS, TRAINING_DEFAULTS
+    _TYPE = "Tuning"
+    _PATHS = _PATHS
+    _DEFAULTS = TRAINING_DEFAULTS
 
     def __init__(
         self,
         name: str,
         *,
-        image: "Image | Expression",
-        instance_type: Text,
+        image: Image | Expression,
+        instance_type: InstanceTypes,
         ranges: Mapping[str, Range],
         minimize: Text | None = None,
         maximize: Text | None = None,
@@ -95,68 +88,67 @@ class TuningStep(RequestStep):
             raise ValueError(
                 f"{name}: name the metric to tune for with minimize or with maximize, but not both."
             )
-        if max_jobs is None and strategy != "Grid":
+        job = TrainingJob(name, image, options)
+        if job.code and not job.uses_toolkit:
             raise ValueError(
-                f"{name}: max_jobs is missing; a {strategy} search needs to know how many jobs to run."
+                f"{name}: a tuning job cannot set an entry point, so only SageMaker's training "
+                "toolkit can start code. If the image has it, set script_mode=True; if not, build "
+                "the code into the image."
             )
-        check_metric(name, minimize or maximize, options)
-        values, script, rest = training_job(name, image, instance_type, options)
-        if script:
-            raise ValueError(
-                f"{name}: a tuning job cannot set an entry point, so only SageMaker's training toolkit can start code. "
-                "If the image has it, set script_mode=True; if not, build the code into the image."
-            )
-        # Each job writes under its own name. A cached step's models must be found from any later execution.
-        given = options.get("output")
-        self._output = (
-            Supplied(lambda s: f"{OUTPUT_ROOT.get(s)}/{name}") if given is None else s3_uri(given)
-        )
-        values |= {
+        job.check_metric(minimize or maximize)
+        self._output = _output_uri(name, options.get("output"))
+        values = {
+            **job.request_values(instance_type),
             "output": self._output,
             "objective": {
                 "Type": "Maximize" if minimize is None else "Minimize",
                 "MetricName": minimize or maximize,
             },
-            "ranges": _parameter_ranges(name, ranges, values["hyperparameters"] or {}),
+            "ranges": _parameter_ranges(name, ranges, job),
             "strategy": strategy,
             "max_jobs": max_jobs,
             "max_parallel_jobs": max_parallel_jobs,
         }
-        super().__init__(name, values, **rest)
+        super().__init__(name, values, **job.job_options())
 
     def top_model_artifacts(self, rank: int = 0) -> Join:
         """The S3 URI of the best model.tar.gz, or with `rank` (up to 49) of a runner-up."""
-        if rank not in range(50):
+        if rank not in range(_MODELS_KEPT):
             raise ValueError(f"rank is {shown(rank)}; SageMaker keeps the best 50 models, 0 to 49.")
-        root = Supplied(lambda supplies: _without_slash(supplies.filled(self._output)))
-        return Join(
-            "/",
-            [
-                root,
-                self.get(f"TrainingJobSummaries[{rank}].TrainingJobName"),
-                "output/model.tar.gz",
-            ],
-        )
+        job_name = self.get(f"TrainingJobSummaries[{rank}].TrainingJobName")
+        return Join("/", [Deferred(self._output_folder), job_name, "output/model.tar.gz"])
+
+    def _output_folder(self, context: RenderContext) -> Any:
+        uri = context.resolve(self._output)
+        return uri.rstrip("/") if isinstance(uri, str) else uri
+
+    def _take_instance_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "InstanceCount": settings.pop("instance_count"),
+            "VolumeSizeInGB": settings.pop("volume_size_gb"),
+        }
 
 
-def _without_slash(uri: Any) -> Any:
-    return uri.rstrip("/") if isinstance(uri, str) else uri
+def _output_uri(step_name: str, given: Location | None) -> Any:
+    if given is not None:
+        return s3_uri(given)
+    # Not by execution, so that a later one finds a cached step's models. Each job has a folder.
+    return Deferred(lambda context: f"{OUTPUT_ROOT.resolve(context)}/{step_name}")
 
 
 def _parameter_ranges(
-    step: str, ranges: Mapping[str, Range], fixed: Mapping[str, Any]
+    step_name: str, ranges: Mapping[str, Range], job: TrainingJob
 ) -> dict[str, Any]:
-    if (
-        not isinstance(ranges, Mapping)
-        or not ranges
-        or not all(isinstance(r, Range) for r in ranges.values())
-    ):
+    given = ranges.values() if isinstance(ranges, Mapping) else ()
+    if not given or not all(isinstance(each, Range) for each in given):
         raise ValueError(
-            f'{step}: ranges must map one or more names to ranges, as in {{"depth": Range.integer(3, 9)}}.'
+            f"{step_name}: ranges must map one or more names to ranges, as in "
+            '{"depth": Range.integer(3, 9)}.'
         )
     by_kind: dict[str, Any] = {}
     for name, values in ranges.items():
-        if name in fixed:
-            raise ValueError(f"{step}: {name} is in both hyperparameters and ranges. Keep one.")
-        by_kind.setdefault(values.kind, []).append({"Name": name, **values.source})
+        entry = {"Name": name, **values.source}
+        if "Values" in entry:
+            entry["Values"] = [job.sent_value(name, value) for value in entry["Values"]]
+        by_kind.setdefault(values.kind, []).append(entry)
     return by_kind

@@ -1,4 +1,4 @@
-"""Synthesized stacks with their intrinsics resolved, so that a test can ask what would be deployed."""
+"""Synthesized stacks with their intrinsics resolved, so that a test can ask what is deployed."""
 
 import json
 from fnmatch import fnmatchcase
@@ -94,7 +94,7 @@ class Deployed:
     def cfn_lint(self):
         from cfnlint.api import ManualArgs, lint
 
-        # W3005 is a DependsOn that a reference already implies. I3510 matches each action with its resources.
+        # W3005 is a DependsOn that a reference implies. I3510 matches actions with resources.
         config = ManualArgs(
             regions=["us-east-1", "cn-north-1"], ignore_checks=["W3005"], include_checks=["I3510"]
         )

@@ -114,6 +114,21 @@ def test_text_a_mapping_and_describe_output_give_the_same_pipeline(stack, deploy
     }
 
 
+def test_a_described_pipeline_that_loses_its_name_draws_a_warning(new_stack, deployed, tmp_path):
+    file = tmp_path / "described.json"
+    described = {"PipelineName": "nightly", "PipelineDefinition": json.dumps(definition())}
+    file.write_text(json.dumps(described))
+
+    def warnings(source, **options):
+        stack = new_stack()
+        Pipeline.from_definition(stack, "P", source, retry_policies=[POLICY], **options)
+        return deployed(stack).warnings
+
+    assert "Whatever starts nightly goes on starting the old pipeline" in warnings(file)
+    assert "sagekeel:renamed" not in warnings(file, pipeline_name="nightly")
+    assert "sagekeel:renamed" not in warnings(definition())
+
+
 def test_the_made_role_can_start_the_jobs_under_their_own_names(stack, deployed):
     pipeline = Pipeline.from_definition(stack, "P", definition({"ProcessingJobName": "Prepare"}))
     result = deployed(stack)

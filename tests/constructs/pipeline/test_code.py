@@ -1,4 +1,4 @@
-"""Each entry point is really run, in a folder that is laid out as SageMaker lays out a container's."""
+"""Each entry point is really run, in a folder that is laid out like a container's."""
 
 import io
 import json
@@ -13,9 +13,7 @@ import pytest
 from sagekeel_cdk import ClarifyCheckStep, Pipeline, ProcessingStep, Range, TrainingStep, TuningStep
 
 XGBOOST = "450853457545.dkr.ecr.cn-north-1.amazonaws.com.cn/sagemaker-xgboost:1.7-1"
-REPORT = (
-    "import json, os, sys; print(json.dumps([sys.argv[1:], os.environ.get('SM_CHANNEL_TRAIN')]))"
-)
+REPORT = "import json, sys; print(json.dumps(sys.argv[1:]))"
 
 
 @pytest.fixture
@@ -38,17 +36,10 @@ def project(tmp_path):
 def run(tmp_path):
     def run(result, step):
         request = result.request(step)
-        if "AppSpecification" in request:
-            app = request["AppSpecification"]
-            (code,) = (
-                each["S3Input"]
-                for each in request["ProcessingInputs"]
-                if each["InputName"] == "code"
-            )
-            uri, folder = code["S3Uri"], code["LocalPath"]
-        else:
-            app = request["AlgorithmSpecification"]
-            uri, folder = code_channel(request), "/opt/ml/input/data/code"
+        app = request["AppSpecification"]
+        (code,) = (each["S3Input"] for each in request["ProcessingInputs"])
+        uri = code["S3Uri"]
+        folder = code["LocalPath"]
         target = Path(f"{tmp_path}{folder}", uri.rpartition("/")[2])
         target.parent.mkdir(parents=True)
         target.write_bytes(result.uploaded(uri))
@@ -59,7 +50,6 @@ def run(tmp_path):
             "PATH": f"{Path(sys.executable).parent}:{os.defpath}",
             "TMPDIR": str(tmp_path),
         }
-        environment |= request.get("Environment", {})
         return json.loads(
             subprocess.check_output(command + app.get("ContainerArguments", []), env=environment)
         )
@@ -83,7 +73,7 @@ def test_a_script_runs_with_its_arguments(built, job, run, tmp_path, name):
     result = built(
         ProcessingStep("Work", code=tmp_path / name, container_arguments=["--split", 0.8], **job)
     )
-    assert run(result, "Work") == [["--split", "0.8"], None]
+    assert run(result, "Work") == ["--split", "0.8"]
 
 
 def test_a_folder_runs_with_its_imports_and_arguments_stay_text(built, job, run, project):
@@ -93,27 +83,12 @@ def test_a_folder_runs_with_its_imports_and_arguments_stay_text(built, job, run,
             "Work", code=project, entry_point="main.py", container_arguments=arguments, **job
         )
     )
-    assert run(result, "Work") == [arguments, None]
+    assert run(result, "Work") == arguments
 
 
 def test_a_shell_script_in_a_folder_runs(built, job, run, project):
     result = built(ProcessingStep("Work", code=project, entry_point="run.sh", **job))
-    assert run(result, "Work") == [["from-shell"], None]
-
-
-def test_training_in_any_image_gives_a_script_what_the_toolkit_would(built, job, run, project):
-    inputs, settings = {"train": "s3://in/rows"}, {"depth": 5, "name": "a b"}
-    result = built(
-        TrainingStep(
-            "Train",
-            code=project,
-            entry_point="main.py",
-            inputs=inputs,
-            hyperparameters=settings,
-            **job,
-        )
-    )
-    assert run(result, "Train") == [["--depth", "5", "--name", "a b"], "/opt/ml/input/data/train"]
+    assert run(result, "Work") == ["from-shell"]
 
 
 def test_aws_framework_images_start_the_script_themselves(built, project):

@@ -1,9 +1,11 @@
 import json
 import runpy
+import subprocess
+import sys
+from importlib import import_module
 
 import pytest
 from aws_cdk import CfnOutput, Duration, NestedStack, Stack, Tags
-from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_lambda as lambda_
@@ -164,9 +166,8 @@ def test_synth_reports_every_error_at_once(built, job):
 
 
 def test_a_definition_too_large_for_a_template_is_an_error_at_synth(built, job):
-    wide = {
-        f"h{index}": '"' * 2400 for index in range(60)
-    }  # Within SageMaker's limit, until it is quoted again.
+    # Within SageMaker's limit, until it is quoted again.
+    wide = {f"h{index}": '"' * 2400 for index in range(60)}
     with pytest.raises(
         RuntimeError,
         match=r"takes about 1,1\d\d,\d{3} bytes of the template; CloudFormation allows",
@@ -241,21 +242,6 @@ def test_the_scheduler_takes_it_as_a_target(stack, deployed):
     assert not result.granting("R", "sagemaker:StartPipelineExecution", f"{ARN}/nightly-2")
 
 
-def test_an_event_rule_starts_it_with_parameters(stack, deployed):
-    pipeline = Pipeline(stack, "P", steps=[STOP], pipeline_name="n")
-    rule = events.Rule(stack, "Rule", event_pattern=events.EventPattern(source=["aws.s3"]))
-    rule.add_target(pipeline.as_event_target())
-    rule.add_target(pipeline.as_event_target({"Key": "$.detail.object.key", "Depth": 5}))
-    result = deployed(stack)
-    plain, with_parameters = result.resources["Rule"]["Properties"]["Targets"]
-    assert plain == {"Arn": f"{ARN}/<P>", "Id": "Target0", "RoleArn": "<Rule/Target0Role.Arn>"}
-    assert with_parameters["SageMakerPipelineParameters"]["PipelineParameterList"] == [
-        {"Name": "Key", "Value": "$.detail.object.key"},
-        {"Name": "Depth", "Value": "5"},
-    ]
-    assert result.granting("Rule/Target1Role", "sagemaker:StartPipelineExecution", f"{ARN}/n")
-
-
 def test_failed_executions_can_be_alarmed_on(stack, deployed):
     pipeline = Pipeline(stack, "P", steps=[STOP])
     pipeline.metric_failed(period=Duration.hours(1)).create_alarm(
@@ -315,9 +301,28 @@ def test_roles_and_a_key_from_another_stack_make_no_cycle(stack, deployed, job):
 
 
 def test_the_package_exports_each_subpackages_names():
-    assert {"Pipeline", "InferenceEndpoint", "HyperPodCluster"} <= set(sagekeel_cdk.__all__)
+    names = {"ContainerImage"}
+    for subpackage in ("pipeline", "inference", "cluster"):
+        names.update(import_module(f"sagekeel_cdk.{subpackage}").__all__)
+    assert set(sagekeel_cdk.__all__) == names
     assert all(getattr(sagekeel_cdk, name) for name in sagekeel_cdk.__all__)
     assert not hasattr(sagekeel_cdk, "Nothing")
+
+
+def test_an_app_with_only_a_pipeline_loads_few_of_cdks_modules(job, tmp_path):
+    program = f"""
+import sys
+from aws_cdk import App, Stack
+from sagekeel_cdk import Pipeline, TrainingStep
+app = App(outdir={str(tmp_path)!r})
+Pipeline(Stack(app, "S"), "P", steps=[TrainingStep("Train", **{job!r})])
+app.synth()
+print(*sys.modules)
+"""
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert "aws_cdk.aws_sagemaker" in loaded
+    unused = ("aws_eks", "aws_ec2", "aws_ecs", "aws_ecr_assets", "aws_cloudwatch", "aws_lambda")
+    assert loaded.isdisjoint(f"aws_cdk.{name}" for name in unused)
 
 
 def test_without_cdk_the_package_names_the_extra_to_install(monkeypatch):

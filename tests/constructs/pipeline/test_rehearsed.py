@@ -1,11 +1,6 @@
 """What the constructs write, deployed to local AWS and run."""
 
-import io
 import runpy
-import subprocess
-import sys
-import tarfile
-from pathlib import Path
 
 import pytest
 from aws_cdk import CfnParameter
@@ -14,78 +9,16 @@ import sagekeel_cdk as sk
 from sagekeel import ExceptionType, RetryPolicy
 
 
-class Containers:
-    """Runs a job's real entry point on this machine, with its inputs and outputs in local S3."""
-
-    def __init__(self, s3, folder):
-        self.s3, self.folder = s3, folder
-
-    def process(self, request):
-        root = self.folder / request["ProcessingJobName"]
-        for each in request["ProcessingInputs"]:
-            self._download(each["S3Input"]["S3Uri"], Path(f"{root}{each['S3Input']['LocalPath']}"))
-        self._run(
-            root,
-            [*request["AppSpecification"]["ContainerEntrypoint"], "--root", "/opt/ml/processing"],
-            {},
-        )
-        for each in request["ProcessingOutputConfig"]["Outputs"]:
-            for file in Path(f"{root}{each['S3Output']['LocalPath']}").iterdir():
-                self._upload(f"{each['S3Output']['S3Uri']}/{file.name}", file.read_bytes())
-
-    def train(self, request):
-        root = self.folder / request["TrainingJobName"]
-        for each in request["InputDataConfig"]:
-            self._download(
-                each["DataSource"]["S3DataSource"]["S3Uri"],
-                root / "opt/ml/input/data" / each["ChannelName"],
-            )
-        (root / "opt/ml/model").mkdir()
-        self._run(
-            root, request["AlgorithmSpecification"]["ContainerEntrypoint"], request["Environment"]
-        )
-        with tarfile.open(fileobj=(model := io.BytesIO()), mode="w:gz") as archive:
-            archive.add(root / "opt/ml/model/model.json", "model.json")
-        self._upload(
-            f"{request['OutputDataConfig']['S3OutputPath']}/{root.name}/output/model.tar.gz",
-            model.getvalue(),
-        )
-
-    def _run(self, root, command, environment):
-        def moved(text):
-            return text.replace("/opt/ml", f"{root}/opt/ml")
-
-        variables = {name: moved(value) for name, value in environment.items()}
-        subprocess.run([sys.executable, *map(moved, command[1:])], env=variables, check=True)
-
-    def _download(self, uri, folder):
-        bucket, prefix = uri.removeprefix("s3://").split("/", 1)
-        folder.mkdir(parents=True)
-        for each in self.s3.list_objects_v2(Bucket=bucket, Prefix=prefix)["Contents"]:
-            (folder / Path(each["Key"]).name).write_bytes(
-                self.s3.get_object(Bucket=bucket, Key=each["Key"])["Body"].read()
-            )
-
-    def _upload(self, uri, content):
-        bucket, key = uri.removeprefix("s3://").split("/", 1)
-        self.s3.put_object(Bucket=bucket, Key=key, Body=content)
-
-
 def test_the_example_trains_on_real_rows_and_registers_only_a_good_model(local_aws, root, tmp_path):
     local_aws.deploy(runpy.run_path(str(root / "examples/app.py"))["app"])
-    s3, rows = local_aws.client("s3"), "".join(f"{10 + n % 3},{n}\n" for n in range(30))
-    s3.create_bucket(Bucket="example-data")
-    s3.put_object(Bucket="example-data", Key="raw/rows.csv", Body=rows)
-    containers = Containers(s3, tmp_path)
-    for name, work in {
-        "Prepare": containers.process,
-        "Train": containers.train,
-        "Evaluate": containers.process,
-    }.items():
-        local_aws.step(name, work=work)
+    (tmp_path / "rows.csv").write_text("".join(f"{10 + n % 3},{n}\n" for n in range(30)))
+    local_aws.upload("s3://example-data/raw/rows.csv", tmp_path / "rows.csv")
+    for name in ("Prepare", "Train", "Evaluate"):
+        local_aws.step(name, run="process")
     local_aws.fault("Train:CAPACITY_ERROR:45m")
 
-    good, strict = local_aws.run("nightly"), local_aws.run("nightly", {"MaxError": 0.01})
+    good = local_aws.run("nightly")
+    strict = local_aws.run("nightly", {"MaxError": 0.01})
     assert (good.status, list(good.steps)[-1]) == ("Succeeded", "Register")
     assert good.steps["Train"].attempt_count > 1
     assert (strict.status, strict.steps["Reject"].failure_reason) == (

@@ -192,20 +192,13 @@ MISTAKES = {
     "Subnets must be a list": lambda: train(
         arguments={"VpcConfig": {"Subnets": sk.ParameterString("S"), "SecurityGroupIds": ["sg-1"]}}
     ),
-    "does not cache a Model step": lambda: sk.ModelStep(
-        "Model", image=JOB["image"], cache_for="P1D"
-    ),
     "ISO 8601": lambda: train(cache_for="a month"),
-    "cache_for would never find a run": lambda: train(cache_for="P1D", checkpoints=True),
-    "no effect without spot": lambda: train(max_wait_seconds=10),
-    "needs 86400 or more": lambda: train(spot=True, max_wait_seconds=10),
     "spot needs max_wait_seconds": lambda: train(
         spot=True, max_runtime_seconds=sk.ParameterInteger("R")
     ),
     "sagekeel.retry.retrying": lambda: call(
         retry_policies=[RetryPolicy([ExceptionType.THROTTLING])]
     ),
-    "only single values": lambda: call(inputs={"rows": [1, 2]}),
     "use str, int, float or bool": lambda: call(outputs={"rows": list}),
     "Prepare has no output 'trian'. Did you mean train": lambda: PREPARE.output("trian"),
     "Prepare has no property file": lambda: PREPARE.json_get("Report", "loss"),
@@ -214,18 +207,23 @@ MISTAKES = {
     "In place of an f-string, use Join": lambda: f"{PREPARE.output('train')}/rows.csv",
     "Depth: DefaultValue is .* not of type Integer": lambda: sk.ParameterInteger("Depth", "5"),
     "but not both": lambda: tune(maximize="accuracy"),
-    "max_jobs is missing": lambda: tune(max_jobs=None),
-    "depth is in both": lambda: tune(hyperparameters={"depth": 3}),
     "no metric 'acu'": lambda: train(metrics={"auc": "auc=(.*)"}).metric("acu"),
     "no metric 'loss'": lambda: tune(metrics={"auc": "auc=(.*)"}),
-    "above high": lambda: sk.Range.integer(5, 1),
-    "instance_count is 0": lambda: train(instance_count=0),
     "role is text": lambda: train(role="arn:aws:iam::111122223333:role/jobs"),
     "give its to_seconds": lambda: train(max_runtime_seconds=Duration.hours(1)),
     "its whole ARN": lambda: call(function="notify"),
     "best 50 models": lambda: tune().top_model_artifacts(50),
-    "both problem_type and metric": lambda: sk.AutoMLStep(
-        "Auto", data="s3://b/k", target="y", metric="MSE"
+    "torchrun needs a Python script": lambda: train(torchrun=True),
+    "torchrun is the command": lambda: train(torchrun=True, command=["python3"]),
+    "needs a PyTorch image": lambda: train(
+        torchrun=True, image=sk.ContainerImage.sklearn("1.2-1"), code=__file__
+    ),
+    "Did you mean ml.g5.xlarge": lambda: train(instance_type=["ml.g6.xlarge", "g5.xlarge"]),
+    "instance_types has 0 entries": lambda: train(instance_type=[]),
+    "always puts it in": lambda: train(inputs={"a": sk.Input("s3://b/k", path="/opt/ml/a")}),
+    "no effect without code": lambda: sk.ModelStep("M", image=JOB["image"], repack={"role": 1}),
+    "several DATA_BIAS checks": lambda: sk.RegisterModelStep(
+        "Register", group="g", image=JOB["image"], drift_baselines=[clarify(), clarify()]
     ),
     "MODEL_BIAS check needs a model": lambda: clarify(check_type="MODEL_BIAS"),
     "no token or expression": lambda: clarify(analysis_config={"label": sk.ParameterString("L")}),
