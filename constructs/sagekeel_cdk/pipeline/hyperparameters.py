@@ -9,10 +9,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from sagekeel.pipeline.launcher import decoded, is_reserved
 from sagekeel.problems import shown
 from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.pipeline.expressions import Join, ParameterString, Text, TextGet, as_text
-from sagekeel_cdk.pipeline.in_container.launcher import decoded, is_reserved
 from sagekeel_cdk.tokens import json_escaped
 
 _JSON_WORDS = ("true", "false", "null", "NaN", "Infinity")

@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from sagekeel.pipeline import launcher
 from sagekeel_cdk.pipeline.code import CHANNEL, Code
 from sagekeel_cdk.pipeline.expressions import Text, as_text
 from sagekeel_cdk.pipeline.hyperparameters import ambiguous_names
-from sagekeel_cdk.pipeline.in_container import launcher
 from sagekeel_cdk.pipeline.locations import Input
 from sagekeel_cdk.pipeline.render_context import upload_value
 from sagekeel_cdk.pipeline.uploads import Upload

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+from sagekeel.pipeline import launcher
 from sagekeel_cdk.images import Image
 from sagekeel_cdk.pipeline.expressions import Expression, Get, Number, Text, text_list
-from sagekeel_cdk.pipeline.in_container import launcher
 from sagekeel_cdk.pipeline.launch import folder_variables, launch_command, launcher_input
 from sagekeel_cdk.pipeline.options import listed
 from sagekeel_cdk.pipeline.request import InstanceTypes, RequestStep

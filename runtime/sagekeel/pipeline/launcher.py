@@ -1,6 +1,9 @@
 """Starts a training script as SageMaker's training toolkit would, in an image that lacks it.
 
 The script gets the same flags and SM_* variables, and then takes this process's place.
+
+This file is uploaded and runs alone in the job's image, so it uses only the standard library, and
+nothing newer than Python 3.6.
 """
 
 import argparse
@@ -51,14 +54,14 @@ def flag_value(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _flags(hyperparameters: Dict[str, Any]) -> List[str]:
+def flags_of(hyperparameters: Dict[str, Any]) -> List[str]:
     flags = []
     for name in sorted(hyperparameters):
         flags += [flag_name(name), flag_value(hyperparameters[name])]
     return flags
 
 
-def _describe_job(root: Path, script: str, text_names: List[str]) -> Dict[str, Any]:
+def describe_job(root: Path, script: str, text_names: List[str]) -> Dict[str, Any]:
     """The toolkit's SM_TRAINING_ENV. `root` is /opt/ml."""
     config = root / "input/config"
     given = _read(config / "hyperparameters.json")
@@ -135,11 +138,11 @@ def _read(file: Path) -> Any:
     return json.loads(file.read_text(encoding="utf-8"))
 
 
-def _variables(job: Dict[str, Any]) -> Dict[str, str]:
+def job_variables(job: Dict[str, Any]) -> Dict[str, str]:
     values = {name: job[name] for name in _VARIABLES.split()}
     values["training_env"] = job
     values["hps"] = job["hyperparameters"]
-    values["user_args"] = _flags(job["hyperparameters"])
+    values["user_args"] = flags_of(job["hyperparameters"])
     values["framework_params"] = job["additional_framework_parameters"]
     values["channels"] = sorted(job["channel_input_dirs"])
     if job["topology"]:
@@ -158,7 +161,7 @@ def _variable_text(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
-def _torchrun_options(job: Dict[str, Any]) -> List[str]:
+def torchrun_options(job: Dict[str, Any]) -> List[str]:
     hosts = job["hosts"]
     processes = job["num_gpus"] or job["num_neurons"] or 1
     options = ["--nnodes", str(len(hosts)), "--nproc_per_node", str(processes)]
@@ -192,12 +195,12 @@ def main() -> None:
     command = sys.argv[end + 1 :]
 
     root = Path(__file__).absolute().parents[3]  # Above input/data/CHANNEL.
-    job = _describe_job(root, options.script, options.text)
-    variables = _variables(job)
+    job = describe_job(root, options.script, options.text)
+    variables = job_variables(job)
     if options.flags_at:
-        command[options.flags_at :] = _flags(job["hyperparameters"])
+        command[options.flags_at :] = flags_of(job["hyperparameters"])
     if options.torchrun:
-        command[1:1] = _torchrun_options(job)
+        command[1:1] = torchrun_options(job)
         variables["NCCL_SOCKET_IFNAME"] = job["network_interface_name"]
         if len(job["hosts"]) > 1:
             _wait_for_host(job["master_hostname"])
