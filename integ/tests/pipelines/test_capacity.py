@@ -76,15 +76,15 @@ def test_a_pending_time_that_runs_out_is_taken_as_stopped(run, train):
 def test_a_job_with_no_wait_fails_at_once_and_that_is_called_the_worst_case(
     run, train, instance_type, limits
 ):
-    step = run(train(instance_type, limits=limits), faults=["Train:CAPACITY_ERROR:5m"])
-    step = step.steps["Train"]
+    execution = run(train(instance_type, limits=limits), faults=["Train:CAPACITY_ERROR:5m"])
+    step = execution.steps["Train"]
     assert (step.status, step.attempt_count, step.attempts[0].ended) == ("Succeeded", 6, 0)
     assert "That is the worst case" in step.notes[0]
 
 
 def test_a_job_falls_back_to_its_next_instance_type(run, train):
-    step = run(train("ml.g6.xlarge", "ml.g5.xlarge"), faults=["ml.g6.*:CAPACITY_ERROR"])
-    step = step.steps["Train"]
+    execution = run(train("ml.g6.xlarge", "ml.g5.xlarge"), faults=["ml.g6.*:CAPACITY_ERROR"])
+    step = execution.steps["Train"]
     assert (step.status, step.attempt_count) == ("Succeeded", 1)
     assert step.attempts[0].instance_type == "ml.g5.xlarge"
     assert step.properties["ResourceConfig"]["SelectedInstanceType"] == "ml.g5.xlarge"

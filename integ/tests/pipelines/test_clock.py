@@ -78,6 +78,31 @@ def test_threads_that_share_the_clock_each_make_all_their_attempts_on_time():
     assert times == [RETRY_TIMES] * 3
 
 
+def test_one_threads_long_job_does_not_carry_another_past_its_outage(local_aws, sagemaker, make):
+    local_aws.step("long", duration="10h")
+    local_aws.fault("mine:CAPACITY_ERROR:45m")
+    long_job_exists = threading.Event()
+    both_started = threading.Barrier(2)
+    sagemaker.meta.events.register(
+        "before-call.sagemaker.DescribeTrainingJob", lambda **_: long_job_exists.set()
+    )
+
+    def train(name):
+        both_started.wait(60)
+        if name == "mine":
+            long_job_exists.wait(60)
+        request = make.training_request(TrainingJobName=name)
+        try:
+            run_job(sagemaker, request, THREE_RETRIES, clock=local_aws.clock)
+        except JobFailed:
+            return "failed", local_aws.clock.now()
+        return "completed", local_aws.clock.now()
+
+    with ThreadPoolExecutor(2) as pool:
+        endings = list(pool.map(train, ["long", "mine"]))
+    assert endings == [("completed", 36_000), ("failed", 210)]
+
+
 def test_a_child_process_of_work_can_call_sagemaker(run, make, local_aws):
     program = (
         "import boto3, sys; client = boto3.client('sagemaker');"

@@ -75,8 +75,9 @@ def test_code_that_writes_to_s3_itself_is_shown_to_write_twice(coded, run_code, 
         print(job["TrainingJobStatus"], boto3.client("sts").get_caller_identity()["Arn"])
     """
     local_aws.client("s3").create_bucket(Bucket="ledger")
-    step = run_code(coded.training(code, RETRY), faults=["Train:JOB_INTERNAL_ERROR:1"])
-    step = step.steps["Train"]
+    execution = run_code(coded.training(code, RETRY), faults=["Train:JOB_INTERNAL_ERROR:1"])
+    step = execution.steps["Train"]
+    assert "Permissions not judged: the calls of Train's code to sagemaker." in execution.not_judged
     assert len(keys_in(local_aws, "ledger")) == 2
     assert "it struck as the code ended" in step.notes[0]
     caller = "arn:aws:sts::123456789012:assumed-role/jobs/SageMaker"
@@ -190,6 +191,26 @@ def test_several_instances_under_process_are_refused(coded, run_code, make):
     resources = make.training_request()["ResourceConfig"] | {"InstanceCount": 2}
     with pytest.raises(SagekeelError, match=r"Train: It has 2 instances.*--run container"):
         run_code(coded.training("pass", ResourceConfig=resources))
+
+
+def test_a_job_whose_code_cannot_run_here_says_so(run_code):
+    step = run_code({"Name": "Tune", "Type": "Tuning"}).steps["Tune"]
+    assert step.notes == ["No code ran, and it made no files: a Tuning job is only simulated."]
+
+
+def test_the_command_runs_several_hosts_in_the_image_that_it_is_given(command, make, root):
+    builder = root / "integ/tests/jobs/scikit_learn/build_image.py"
+    image = subprocess.check_output([sys.executable, builder], text=True).strip()
+    step = make.processing()
+    step["Arguments"]["AppSpecification"]["ContainerEntrypoint"] = ["uname", "--nodename"]
+    step["Arguments"]["ProcessingResources"]["ClusterConfig"]["InstanceCount"] = 2
+    definition = make.pipeline(step)
+
+    status, _, err = command("rehearse", definition, "--run=container")
+    assert (status, "--image Prepare=IMAGE" in err) == (2, True)
+    status, _, err = command("rehearse", definition, "--run=container", f"--image=*={image}")
+    assert status == 0
+    assert sorted(err.splitlines()) == [f"Prepare | [algo-{n}] algo-{n}" for n in (1, 2)]
 
 
 def test_the_command_streams_output_and_gives_logs_metrics_and_files(

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from sagekeel.durations import as_seconds
 from sagekeel_harness.aws.sagemaker.sleepers import Sleepers
@@ -19,6 +19,12 @@ _LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()  # Legal waits can out
 _POLL_SECONDS = 0.001
 
 type Action = Callable[[], None]
+
+
+class _Event(NamedTuple):
+    when: float
+    order: int
+    action: Action
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class VirtualClock:
         self._now = 0.0
         self._epoch = time.time()
         self._is_paused = False
-        self._events: list[tuple[float, int, Action]] = []
+        self._events: list[_Event] = []
         self._order = itertools.count()
         self._thread_in_event: int | None = None
         self._holds: list[tuple[Future[Any], Action]] = []
@@ -81,13 +87,10 @@ class VirtualClock:
         """Threads that sleep at once wake in order, each at its own time."""
         if cancel and cancel.is_set():
             return
-        if threading.get_ident() in (self._thread_in_event, *self._threads_at_work):
+        if self._is_called_from_inside():
             self.advance(seconds)  # The other sleepers may be waiting for this very work.
-            return
-        with self._sleepers.asleep(threading.current_thread(), self._now + seconds) as sleeper:
-            while not self._sleepers.may_wake(sleeper):
-                time.sleep(_POLL_SECONDS)
-            self._advance_to(sleeper.wakes)
+        else:
+            self._sleep_until(self._now + seconds)
 
     async def sleep_async(self, seconds: float) -> None:
         """Coroutines that sleep at once wake in order, each at its own time."""
@@ -101,7 +104,7 @@ class VirtualClock:
 
     def call_at(self, when: float, action: Action) -> None:
         with self.lock:
-            heapq.heappush(self._events, (when, next(self._order), action))
+            heapq.heappush(self._events, _Event(when, next(self._order), action))
 
     def hold_for(self, future: Future[Any], then: Action) -> None:
         """Stand still until `future` is done, and then call `then` as an event."""
@@ -121,8 +124,29 @@ class VirtualClock:
 
         A job's code or work says `from_job`: it holds the clock itself, so it waits for no hold.
         """
-        end = self._now if self._is_paused else self._sleepers.next_wake(after=self._now)
-        self._run(end, has_ended, from_job)
+        if self._is_paused:
+            self._run(self._now, has_ended, from_job)
+            return
+        is_outside = not from_job and not self._is_called_from_inside()
+        # One jump would use up the time in which other threads were to make their retries.
+        while is_outside and self._sleepers.has_company(threading.current_thread()):
+            self._run(self._now, has_ended, from_job)
+            with self.lock:
+                if has_ended() or not self._events:
+                    return
+                next_event = self._events[0].when
+            self._sleep_until(next_event)
+        self._run(self._sleepers.next_wake(after=self._now), has_ended, from_job)
+
+    def _is_called_from_inside(self) -> bool:
+        """By an event or by work, which the clock itself is waiting for."""
+        return threading.get_ident() in (self._thread_in_event, *self._threads_at_work)
+
+    def _sleep_until(self, when: float) -> None:
+        with self._sleepers.asleep(threading.current_thread(), when) as sleeper:
+            while not self._sleepers.may_wake(sleeper):
+                time.sleep(_POLL_SECONDS)
+            self._advance_to(when)
 
     def _advance_to(self, end: float, from_job: bool = False) -> None:
         self.call_at(end, lambda: None)  # So that the clock gets there.
@@ -158,14 +182,14 @@ class VirtualClock:
                 return
             elif self._holds and waits_for_holds:
                 self.lock.wait()
-            elif self._events and self._events[0][0] <= end:
-                self._now = self._events[0][0]
+            elif self._events and self._events[0].when <= end:
+                self._now = self._events[0].when
             else:
                 return
 
     def _take_due_action(self) -> Action | None:
-        if self._events and self._events[0][0] <= self._now:
-            return heapq.heappop(self._events)[2]
+        if self._events and self._events[0].when <= self._now:
+            return heapq.heappop(self._events).action
         for index, (future, then) in enumerate(self._holds):
             if future.done():
                 del self._holds[index]

@@ -24,7 +24,7 @@ from sagekeel_harness.aws.sagemaker.faults import (
 from sagekeel_harness.aws.sagemaker.job import Job
 from sagekeel_harness.aws.sagemaker.job_code import JobCode, RunningCode
 from sagekeel_harness.aws.sagemaker.job_outputs import deliver, result_keys
-from sagekeel_harness.aws.sagemaker.scenario import Performance, Scenario
+from sagekeel_harness.aws.sagemaker.scenario import Performance, Scenario, Script
 lazy from sagekeel_harness.jobs import JobResult
 
 DEFAULT_SECONDS = 300
@@ -233,40 +233,38 @@ class JobLifecycle:
         """Run from the start to an ending, or to the fault that cuts the run short."""
         job = self.job
         script = self._scenario.script_for(self._subject.name)
-        runs_code = script.run is not None and self._subject.type.runs_locally
+        runs_code = self._runs_code(script)
         started = self._clock.now()
         job.set_status("InProgress", "Training")
         job.set_time("StartTime")
 
         fault = self._fault_while_running(runs_code)
-        struck = fault if fault and not fault.pattern else None
-        if struck:
-            self._count_strikes([struck])
-        seconds = struck.takes if struck else self._seconds_to_finish(script.duration)
+        kill_on = fault.pattern if fault else None
+        struck = None
+        seconds = self._seconds_to_finish(script.duration)
+        if fault and not kill_on:
+            struck = fault
+            seconds = fault.takes
+            self._count_strikes([fault])
         seconds, overrun = self._within_limits(seconds)
         denied = self._session and self._session.check_uploads(job.request)
         if runs_code:
-            kill_on = fault.pattern if fault else None
             keep_outputs = not (struck or denied)
             self._running = self._code.start(job, script, self._session, kill_on, keep_outputs)
 
         yield started + seconds
         self._runtime_left -= seconds
-        result = (yield from self._result_of(self._running)) if self._running else None
-        if fault and result and result.ending == "killed":
-            struck = fault
-            self._strikes.strike(fault, self._subject, started)
-        elif fault and fault.pattern:
-            self._strikes.miss(fault, f"no line of {self._subject.name}'s output matched")
-        elif struck and result:
-            job.owner.note(
-                f"{struck.text} gives no pattern, so it struck as the code ended: the code's "
-                "checkpoints and own writes were kept, and its other outputs lost."
-            )
+        result = None
+        if self._running:
+            result = yield from self._result_of(self._running)
+            if fault and self._struck_code(fault, result, started):
+                struck = fault
         performance = yield from self._perform()
 
-        if overrun or (result and result.ending == "timed_out"):
-            return overrun or _OUT_OF_RUNTIME
+        if overrun:
+            return overrun
+        if result and result.ending == "timed_out":
+            return _OUT_OF_RUNTIME
         if struck:
             self._keep_progress(seconds, script.duration)
             return struck
@@ -276,6 +274,28 @@ class JobLifecycle:
             return Ending("Failed", f"ClientError: AccessDenied: {denied.message}")
         self._deliver(performance, result, has_work=script.work is not None)
         return Ending("Completed")
+
+    def _runs_code(self, script: Script) -> bool:
+        step_type = self._subject.type
+        if script.run and not step_type.runs_locally:
+            self.job.owner.note(
+                f"No code ran, and it made no files: a {step_type.name} job is only simulated."
+            )
+        return script.run is not None and step_type.runs_locally
+
+    def _struck_code(self, fault: Fault, result: JobResult, started: float) -> bool:
+        """Whether a pattern strikes is known only when the code has ended."""
+        if not fault.pattern:
+            self.job.owner.note(
+                f"{fault.text} gives no pattern, so it struck as the code ended: the code's "
+                "checkpoints and own writes were kept, and its other outputs lost."
+            )
+            return True
+        if result.ending == "killed":
+            self._strikes.strike(fault, self._subject, started)
+            return True
+        self._strikes.miss(fault, f"no line of {self._subject.name}'s output matched")
+        return False
 
     def _fault_while_running(self, runs_code: bool) -> Fault | None:
         def can_strike_now(fault: Fault) -> bool:

@@ -82,8 +82,11 @@ class Simulation:
         caller = self.code.caller(signed["key"] if signed else _presigning_key(request))
         if caller and service == "s3":
             return _judge_s3_call(caller, request)
-        if caller and service == "sts":
-            return _caller_identity(caller, request)
+        if caller and service == "sts" and (identity := _caller_identity(caller, request)):
+            return identity
+        if caller:
+            owner = caller.job.owner
+            owner.not_judged(f"the calls of {owner.subject.name}'s code to {service}")
 
         name = request.headers.get("X-Amz-Target", "").rpartition(".")[2]
         is_simulated = service == "sagemaker" and name in self._operations

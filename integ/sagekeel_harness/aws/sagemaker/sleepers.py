@@ -35,8 +35,8 @@ class Sleepers:
         self._lock = threading.Lock()
         self._asleep: dict[Party, Sleeper] = {}
         self._order = itertools.count()
-        # The main thread most often just waits for the others.
-        self._bystanders: WeakSet[Party] = WeakSet([threading.main_thread()])
+        # Threads that are older than the clock most often have other business, or just wait.
+        self._bystanders: WeakSet[Party] = WeakSet(threading.enumerate())
 
     @contextmanager
     def asleep(self, party: Party, wakes: float) -> Iterator[Sleeper]:
@@ -54,6 +54,11 @@ class Sleepers:
         with self._lock:
             later = (each.wakes for each in self._asleep.values() if each.wakes > after)
             return min(later, default=math.inf)
+
+    def has_company(self, party: Party) -> bool:
+        """Whether others may be using the clock."""
+        with self._lock:
+            return any(peer not in self._bystanders for peer in _peers_of(party))
 
     def may_wake(self, sleeper: Sleeper) -> bool:
         with self._lock:
