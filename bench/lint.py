@@ -11,9 +11,17 @@ from bench.inputs import write_definition
 from bench.timing import interleaved, table
 
 ROUNDS = 9
-SDK_IMPORTS = (
-    "import sagemaker.workflow.pipeline, sagemaker.workflow.steps, sagemaker.workflow.retry"
-)
+# The SDK sends telemetry as it is imported. That must neither leave this machine nor be timed.
+SDK_IMPORTS = """
+import socket
+
+def refuse(*_):
+    raise OSError("No network.")
+
+socket.getaddrinfo = refuse
+socket.socket.connect = refuse
+import sagemaker.workflow.pipeline, sagemaker.workflow.steps, sagemaker.workflow.retry
+"""
 
 
 def main() -> None:
