@@ -9,6 +9,7 @@ local housekeeping = require("sagekeel.housekeeping")
 local internals = require("sagekeel.internals")
 local is_stopping = require("sagekeel.stopping")
 local metrics = require("sagekeel.metrics")
+local new_table = require("table.new")
 local pod = require("sagekeel.pod")
 local readiness = require("sagekeel.readiness")
 local request = require("sagekeel.request")
@@ -17,6 +18,7 @@ local tally = require("sagekeel.tally")
 local waiting = require("sagekeel.waiting")
 
 local HUNG_UP = 499
+local TICKET_FIELDS = 32 -- Growing the table costs more than this room.
 local MOST_EXEMPT = 8 -- At the model at once. More are treated as any other request.
 local ERROR_REASONS = {
     [413] = "body_too_large",
@@ -116,15 +118,11 @@ local function read_body_and_start(ticket, length)
 end
 
 local function new_ticket(uri)
-    local ticket = {
-        request = internals.current_request(),
-        rank = request.rank(),
-        tenant = request.tenant(),
-        is_cancellable = request.is_cancellable(uri),
-        -- Named so that the table is sized once.
-        state = nil, started = nil, first_byte = nil, is_wait_counted = nil, is_invoked = nil,
-        is_stream = nil, has_begun = nil, is_answered = nil,
-    }
+    local ticket = new_table(0, TICKET_FIELDS)
+    ticket.request = internals.current_request()
+    ticket.rank = request.rank()
+    ticket.tenant = request.tenant()
+    ticket.is_cancellable = request.is_cancellable(uri)
     tickets[ticket.request] = ticket
     housekeeping.start()
     if is_stopping(now()) then internals.close_after_answer(ticket.request) end
