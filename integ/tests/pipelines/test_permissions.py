@@ -113,6 +113,22 @@ def test_a_deny_beats_an_allow(stack, run_stack):
     assert "a policy denies it" in run_stack(stack(more=[deny])).steps["Train"].failure_reason
 
 
+def test_a_permissions_boundary_limits_the_role(stack, run_stack):
+    document = {"Version": "2012-10-17", "Statement": [allow(["s3:*", "ecr:*"], "*")]}
+    boundary = {"Type": "AWS::IAM::ManagedPolicy", "Properties": {"PolicyDocument": document}}
+    resources = stack(PermissionsBoundary={"Ref": "Boundary"}) | {"Boundary": boundary}
+    reason = run_stack(resources).steps["Train"].failure_reason
+    assert f"kms:GenerateDataKey on {KEY}. Add to its permissions boundary" in reason
+
+
+def test_an_encrypted_bucket_needs_its_key_too(stack, run_stack):
+    default = {"ServerSideEncryptionByDefault": {"SSEAlgorithm": "aws:kms", "KMSMasterKeyID": KEY}}
+    encryption = {"ServerSideEncryptionConfiguration": [default]}
+    properties = {"BucketName": "code", "BucketEncryption": encryption}
+    resources = stack() | {"Code": {"Type": "AWS::S3::Bucket", "Properties": properties}}
+    assert f"kms:Decrypt on {KEY}" in run_stack(resources).steps["Train"].failure_reason
+
+
 def test_a_bucket_policy_can_grant_what_the_role_lacks(stack, run_stack):
     statement = allow("s3:GetObject", "arn:aws:s3:::code/*", Principal={"AWS": JOB_ROLE})
     policy = {"Bucket": "code", "PolicyDocument": {"Statement": [statement]}}

@@ -24,6 +24,11 @@ def test_each_form_of_fault_is_read(text, fields):
     assert (fault.target, fault.kind, fault.count, fault.window, fault.takes) == fields
 
 
+def test_a_pattern_may_hold_the_characters_that_part_a_fault():
+    fault = Fault.parse("Train:SPOT_INTERRUPTION:1@/epoch: 2/10 @ /")
+    assert (fault.count, fault.pattern.pattern) == (1, "epoch: 2/10 @ ")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -33,6 +38,9 @@ def test_each_form_of_fault_is_read(text, fields):
         ("Train:CAPACITY", "Did you mean CAPACITY_ERROR"),
         ("Train:THROTTLING:-1", "is not a duration"),
         ("Train:THROTTLING:1@", "is not a duration"),
+        ("Train:JOB_INTERNAL_ERROR@/epoch", "between two slashes"),
+        ("Train:JOB_INTERNAL_ERROR@/(/", "not a regular expression"),
+        ("Train:THROTTLING@/epoch/", "takes no pattern"),
     ],
 )
 def test_a_wrong_fault_is_refused_with_the_right_form(text, message):
@@ -40,11 +48,10 @@ def test_a_wrong_fault_is_refused_with_the_right_form(text, message):
         Fault.parse(text)
 
 
-@given(
-    st.lists(
-        st.sampled_from(["Train", "*", ":", "@", "THROTTLING", "3", "45m", ".", "²", " "])
-    ).map("".join)
-)
+PIECES = ["Train", "*", ":", "@", "THROTTLING", "ALGORITHM_ERROR", "3", "45m", ".", "²", " ", "/"]
+
+
+@given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_any_text_is_a_fault_or_a_value_error_that_quotes_it(text):
     try:
         outcome = Fault.parse(text).text
