@@ -15,10 +15,8 @@ POLICY = RetryPolicy([ExceptionType.CAPACITY_ERROR], 60, max_attempts=2)
 def start(local_aws, make, sagemaker):
     def start(*steps, **request):
         local_aws.add_pipeline(make.pipeline(*steps), "nightly")
-        arn = sagemaker.start_pipeline_execution(PipelineName="nightly", **request)[
-            "PipelineExecutionArn"
-        ]
-        return {"PipelineExecutionArn": arn}
+        reply = sagemaker.start_pipeline_execution(PipelineName="nightly", **request)
+        return {"PipelineExecutionArn": reply["PipelineExecutionArn"]}
 
     return start
 
@@ -39,37 +37,28 @@ def test_a_failed_execution_is_described_as_aws_describes_one(start, sagemaker, 
     execution = start(make.processing(), make.training("Train", POLICY, DependsOn=["Prepare"]))
 
     described = sagemaker.describe_pipeline_execution(**execution)
-    assert (described["PipelineExecutionStatus"], described["FailureReason"]) == (
-        "Failed",
-        "Step failure: One or multiple steps failed.",
-    )
+    assert described["PipelineExecutionStatus"] == "Failed"
+    assert described["FailureReason"] == "Step failure: One or multiple steps failed."
     prepare, train = rows(sagemaker, execution).values()
-    assert (prepare["StepStatus"], prepare["AttemptCount"], train["AttemptCount"]) == (
-        "Succeeded",
-        1,
-        3,
-    )
+    assert prepare["StepStatus"] == "Succeeded"
+    assert prepare["AttemptCount"] == 1
+    assert train["AttemptCount"] == 3
     assert train["FailureReason"].startswith("ClientError: CapacityError:")
     assert (train["EndTime"] - train["StartTime"]).total_seconds() == pytest.approx(180, abs=0.01)
     failed = sagemaker.list_training_jobs(StatusEquals="Failed")["TrainingJobSummaries"]
-    assert (len(failed), failed[0]["TrainingJobArn"]) == (
-        3,
-        train["Metadata"]["TrainingJob"]["Arn"],
-    )
+    assert len(failed) == 3
+    assert failed[0]["TrainingJobArn"] == train["Metadata"]["TrainingJob"]["Arn"]
     tags = sagemaker.list_tags(ResourceArn=failed[0]["TrainingJobArn"])["Tags"]
     assert {"Key": "sagemaker:pipeline-step-name", "Value": "Train"} in tags
-    (summary,) = sagemaker.list_pipeline_executions(PipelineName="nightly")[
-        "PipelineExecutionSummaries"
-    ]
+    listed = sagemaker.list_pipeline_executions(PipelineName="nightly")
+    [summary] = listed["PipelineExecutionSummaries"]
     assert summary["PipelineExecutionStatus"] == "Failed"
 
 
 def test_a_retry_runs_only_what_failed_and_what_follows(start, sagemaker, local_aws, make):
     local_aws.fault("Train:CAPACITY_ERROR:4")
-    train, after = (
-        make.training("Train", POLICY, DependsOn=["Prepare"]),
-        make.training("After", DependsOn=["Train"]),
-    )
+    train = make.training("Train", POLICY, DependsOn=["Prepare"])
+    after = make.training("After", DependsOn=["Train"])
     execution = start(make.processing(), train, after)
     assert status(sagemaker, execution) == "Failed"
 
@@ -96,10 +85,8 @@ def test_stop_ends_jobs_and_waits_and_a_retry_takes_them_up(start, sagemaker, lo
         "Prepare": "Stopped",
         "Train": "Stopped",
     }
-    assert (
-        sagemaker.list_processing_jobs()["ProcessingJobSummaries"][0]["ProcessingJobStatus"]
-        == "Stopped"
-    )
+    [job] = sagemaker.list_processing_jobs()["ProcessingJobSummaries"]
+    assert job["ProcessingJobStatus"] == "Stopped"
     assert len(sagemaker.list_training_jobs()["TrainingJobSummaries"]) == 1
     sagemaker.retry_pipeline_execution(**execution)
     assert (status(sagemaker, execution), len(rows(sagemaker, execution))) == ("Succeeded", 3)
@@ -109,28 +96,18 @@ def test_a_paused_clock_shows_an_execution_under_way(start, sagemaker, local_aws
     local_aws.clock.pause()
     execution = start(make.training())
     local_aws.clock.advance(299)
-    assert (
-        status(sagemaker, execution)
-        == rows(sagemaker, execution)["Train"]["StepStatus"]
-        == "Executing"
-    )
+    assert status(sagemaker, execution) == "Executing"
+    assert rows(sagemaker, execution)["Train"]["StepStatus"] == "Executing"
     local_aws.clock.advance("1s")
     assert status(sagemaker, execution) == "Succeeded"
 
 
 def test_the_parallelism_limit_holds(start, local_aws, sagemaker, make):
     steps = [make.training(f"T{index}") for index in range(5)]
-    assert (
-        status(sagemaker, start(*steps, ParallelismConfiguration={"MaxParallelExecutionSteps": 2}))
-        == "Succeeded"
-    )
-    assert [run.attempts[0].started for run in local_aws.executions[0].steps.values()] == [
-        0,
-        0,
-        300,
-        300,
-        600,
-    ]
+    execution = start(*steps, ParallelismConfiguration={"MaxParallelExecutionSteps": 2})
+    assert status(sagemaker, execution) == "Succeeded"
+    starts = [run.attempts[0].started for run in local_aws.executions[0].steps.values()]
+    assert starts == [0, 0, 300, 300, 600]
 
 
 def test_a_repeated_start_is_one_execution(start, sagemaker, make):
@@ -177,14 +154,10 @@ def approval(start, local_aws, make):
 def test_a_callback_waits_for_its_result(approval, sagemaker):
     execution, receive = approval
     message = receive()
-    assert (message["arguments"], status(sagemaker, execution)) == (
-        {"job": "Completed"},
-        "Executing",
-    )
-    assert (
-        rows(sagemaker, execution)["Approve"]["Metadata"]["Callback"]["CallbackToken"]
-        == message["token"]
-    )
+    assert message["arguments"] == {"job": "Completed"}
+    assert status(sagemaker, execution) == "Executing"
+    metadata = rows(sagemaker, execution)["Approve"]["Metadata"]
+    assert metadata["Callback"]["CallbackToken"] == message["token"]
 
     votes = [{"Name": "votes", "Value": "2"}]
     sagemaker.send_pipeline_execution_step_success(
@@ -202,10 +175,8 @@ def test_an_answer_that_lacks_an_output_fails_the_step_that_reads_it(approval, s
     sagemaker.send_pipeline_execution_step_success(
         CallbackToken=receive()["token"], OutputParameters=misspelt
     )
-    assert (
-        "nothing for Steps.Approve.OutputParameters['votes']"
-        in rows(sagemaker, execution)["Check"]["FailureReason"]
-    )
+    reason = rows(sagemaker, execution)["Check"]["FailureReason"]
+    assert "nothing for Steps.Approve.OutputParameters['votes']" in reason
 
 
 def test_a_callback_can_fail(approval, sagemaker):
@@ -213,13 +184,8 @@ def test_a_callback_can_fail(approval, sagemaker):
     sagemaker.send_pipeline_execution_step_failure(
         CallbackToken=receive()["token"], FailureReason="Vetoed"
     )
-    assert (
-        status(sagemaker, execution),
-        rows(sagemaker, execution)["Approve"]["FailureReason"],
-    ) == (
-        "Failed",
-        "Vetoed",
-    )
+    assert status(sagemaker, execution) == "Failed"
+    assert rows(sagemaker, execution)["Approve"]["FailureReason"] == "Vetoed"
 
 
 def test_a_stop_tells_the_callbacks_consumer_and_waits_for_it(approval, sagemaker):

@@ -24,31 +24,20 @@ def test_the_json_result_has_the_designed_keys(command, make):
         "rehearse", definition, "--fault", "Train:capacity_error:1", "--format", "json"
     )
     (pipeline,) = result["pipelines"]
-    assert (status, pipeline["name"], pipeline["status"], result["endpoints"]) == (
-        0,
-        "nightly",
-        "Succeeded",
-        [],
-    )
+    assert status == 0
+    assert pipeline["name"] == "nightly"
+    assert pipeline["status"] == "Succeeded"
+    assert result["endpoints"] == []
     assert [(a["started"], a["ended"], a["error"]) for a in pipeline["steps"][0]["attempts"]] == [
         (0, 0, "SageMaker.CAPACITY_ERROR"),
         (30, 330, None),
     ]
 
 
-def test_a_public_pipeline_shows_its_retries(shared_data, capsys):
-    assert (
-        main(
-            [
-                "rehearse",
-                str(shared_data / "pipelines/property-file.json"),
-                "--fault",
-                "*:THROTTLING:2",
-            ]
-        )
-        == 0
-    )
-    out = capsys.readouterr().out
+def test_a_public_pipeline_shows_its_retries(shared_data, sagekeel):
+    file = shared_data / "pipelines/property-file.json"
+    status, out, _ = sagekeel("rehearse", file, "--fault", "*:THROTTLING:2")
+    assert status == 0
     assert (out.count("Succeeded, 3 attempts"), out.count("Step.THROTTLING, waits 2s")) == (3, 3)
 
 
@@ -69,7 +58,8 @@ def test_864000_retries_make_a_short_output_that_admits_the_fast_forward(command
         make.training("Train", RetryPolicy(CAPACITY, 1, 1, expire_after_min=14_400))
     )
     status, out, _ = command("rehearse", definition, "--fault", "Train:CAPACITY_ERROR")
-    assert (status, len(out.splitlines()) < 25) == (1, True)
+    assert status == 1
+    assert len(out.splitlines()) < 25
     assert "Failed, 864,001 attempts" in out
     assert "Fast-forwarded 863,900" in out
     assert "864,000 retries" in command("explain", definition)[1]
@@ -106,26 +96,23 @@ def test_parameters_and_assumptions_choose_the_branch(command, make):
         Parameters=[{"Name": "Depth", "Type": "Integer"}],
     )
     status, out, _ = command("rehearse", definition)
-    assert (status, "Assumed 1 for the parameter Depth" in out, "Never started: Train" in out) == (
-        0,
-        True,
-        True,
-    )
+    assert status == 0
+    assert "Assumed 1 for the parameter Depth" in out
+    assert "Never started: Train" in out
     status, out, _ = command(
         "rehearse", definition, "--parameter", "Depth=4", "--assume", "Good=FALSE"
     )
-    assert (status, "Not good enough" in out) == (1, True)
+    assert status == 1
+    assert "Not good enough" in out
 
 
 def test_a_definition_that_aws_would_refuse_is_not_rehearsed(command, make):
     definition = make.pipeline(make.training(arguments={"RoleArn": "<YOUR ROLE HERE, PLEASE>"}))
     status, result, err = command("rehearse", definition, "--format", "json")
-    assert (status, result["pipelines"], result["errors"][0]["code"], "SK223" in err) == (
-        1,
-        [],
-        "SK223",
-        True,
-    )
+    assert status == 1
+    assert result["pipelines"] == []
+    assert result["errors"][0]["code"] == "SK223"
+    assert "SK223" in err
     status, result, _ = command("explain", definition, "--format", "json")
     assert (status, result["pipelines"][0]["steps"][0]["retries"][0]["longest_outage"]) == (1, 31)
 
@@ -164,7 +151,8 @@ def test_an_endpoint_is_explained_and_rehearsed(command, name, words):
         },
     }
     status, out, _ = command(name, manifest)
-    assert (status, words in out) == (0, True)
+    assert status == 0
+    assert words in out
 
 
 def test_a_deploy_time_value_is_told_of_only_where_it_can_change_the_result(command, make):

@@ -233,7 +233,8 @@ def test_the_constructs_grant_enough_but_not_a_bucket_that_a_parameter_is_pointe
     app.synth()
 
     status, out, _ = sagekeel("rehearse", tmp_path)
-    assert (status, "not judged" in out) == (0, False)
+    assert status == 0
+    assert "not judged" not in out
     status, out, _ = sagekeel("rehearse", tmp_path, "--parameter", "Rows=s3://ungranted/rows/")
     assert status == 1
     assert "s3:GetObject on arn:aws:s3:::ungranted/rows/*" in out

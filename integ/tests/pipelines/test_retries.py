@@ -60,10 +60,8 @@ def test_botocores_own_retries_do_not_use_up_a_fault(run, make):
 
 def test_a_fixed_job_name_is_a_prefix_so_that_each_attempt_has_its_own(run, make):
     step = make.training("Train", RetryPolicy(CAPACITY), arguments={"TrainingJobName": "fixed"})
-    names = [
-        attempt.job_name
-        for attempt in run(step, faults=["Train:CAPACITY_ERROR:2"]).steps["Train"].attempts
-    ]
+    execution = run(step, faults=["Train:CAPACITY_ERROR:2"])
+    names = [attempt.job_name for attempt in execution.steps["Train"].attempts]
     assert len(set(names)) == 3
     assert all(name.startswith("fixed-") for name in names)
 
@@ -84,22 +82,17 @@ def test_a_failure_after_the_expiry_is_not_retried_and_explain_foresees_it(run, 
         "Train", RetryPolicy([ExceptionType.JOB_INTERNAL_ERROR], 60, expire_after_min=120)
     )
     execution = run(step, faults=["Train:JOB_INTERNAL_ERROR:1@3h"])
-    assert (execution.status, execution.duration, execution.steps["Train"].attempt_count) == (
-        "Failed",
-        10_800,
-        1,
-    )
-    assert (
-        "a failure that comes later is never retried"
-        in explain_pipeline(make.pipeline(step))[0]["notes"][0]
-    )
+    assert execution.status == "Failed"
+    assert execution.duration == 10_800
+    assert execution.steps["Train"].attempt_count == 1
+    [explained] = explain_pipeline(make.pipeline(step))
+    assert "a failure that comes later is never retried" in explained["notes"][0]
 
 
 def test_faults_on_one_step_strike_in_turn(run, make):
     step = make.training("Train", RetryPolicy(CAPACITY, 30))
-    attempts = (
-        run(step, faults=["Train:THROTTLING:1@5s", "*:CAPACITY_ERROR:1"]).steps["Train"].attempts
-    )
+    execution = run(step, faults=["Train:THROTTLING:1@5s", "*:CAPACITY_ERROR:1"])
+    attempts = execution.steps["Train"].attempts
     assert [(attempt.started, attempt.error) for attempt in attempts] == [
         (0, "Step.THROTTLING"),
         (6, "SageMaker.CAPACITY_ERROR"),
@@ -122,14 +115,11 @@ def test_a_long_run_of_failures_is_fast_forwarded_to_its_true_end(
     run, make, fault, status, attempts
 ):
     policy = RetryPolicy(CAPACITY, 1, 1, expire_after_min=14_400)
-    step = run(make.training("Train", policy), faults=[f"Train:CAPACITY_ERROR{fault}"]).steps[
-        "Train"
-    ]
-    assert (step.status, step.attempt_count, step.attempts[-1].started) == (
-        status,
-        attempts,
-        attempts - 1,
-    )
+    execution = run(make.training("Train", policy), faults=[f"Train:CAPACITY_ERROR{fault}"])
+    step = execution.steps["Train"]
+    assert step.status == status
+    assert step.attempt_count == attempts
+    assert step.attempts[-1].started == attempts - 1
     assert (len(step.attempts), step.skipped.count) == (101, attempts - 101)
 
 
@@ -145,9 +135,8 @@ def test_fast_forward_stops_where_a_test_ends_the_outage(run, make, local_aws):
 
 
 def test_waits_that_never_add_up_end_with_a_message(run, make):
-    step = run(
-        make.training("Train", RetryPolicy(CAPACITY, 0, expire_after_min=5)), faults=LASTING
-    ).steps["Train"]
+    policy = RetryPolicy(CAPACITY, 0, expire_after_min=5)
+    step = run(make.training("Train", policy), faults=LASTING).steps["Train"]
     assert step.status == "Failed"
     assert "never to ExpireAfterMin (5)" in step.notes[-1]
 
@@ -158,9 +147,8 @@ def test_waits_of_centuries_break_nothing(run, make, sagemaker, rate):
         make.training("Train", RetryPolicy(CAPACITY, 43_200, rate, max_attempts=20)), faults=LASTING
     )
     assert execution.steps["Train"].waits[-1] == pytest.approx(43_200 * rate**19)
-    (row,) = sagemaker.list_pipeline_execution_steps(PipelineExecutionArn=execution.arn)[
-        "PipelineExecutionSteps"
-    ]
+    listed = sagemaker.list_pipeline_execution_steps(PipelineExecutionArn=execution.arn)
+    [row] = listed["PipelineExecutionSteps"]
     assert row["EndTime"].year > 3000
 
 
@@ -179,7 +167,8 @@ policies = st.builds(
 @example([RetryPolicy(CAPACITY, 2, 1.001, expire_after_min=60)])
 def test_explain_the_executor_and_retrying_agree(local_aws, make, caplog, policies):
     caplog.set_level("ERROR")
-    error, name = policies[-1].exception_types[0], f"p{len(local_aws.executions)}"
+    error = policies[-1].exception_types[0]
+    name = f"p{len(local_aws.executions)}"
     definition = make.pipeline(make.training("Train", *policies))
     (explained,) = [
         row for row in explain_pipeline(definition)[0]["retries"] if row["exception_type"] == error
@@ -190,7 +179,8 @@ def test_explain_the_executor_and_retrying_agree(local_aws, make, caplog, polici
     local_aws.add_pipeline(definition, name)
     step = local_aws.run(name).steps["Train"]
 
-    clock, calls = VirtualClock(), []
+    clock = VirtualClock()
+    calls = []
 
     @retrying(*policies, clock=clock, classify=lambda _: error if len(calls) < 10_000 else None)
     def always_fails():

@@ -40,10 +40,8 @@ def test_a_failed_job_is_started_again_under_a_new_name(train, local_aws, sagema
     local_aws.fault("tune-chat:CAPACITY_ERROR:2")
     job = train(POLICY)
     assert job["TrainingJobName"].startswith("tune-chat-")
-    assert (statuses(sagemaker), local_aws.clock.now()) == (
-        ["Failed", "Failed", "Completed"],
-        60 + 120 + 300,
-    )
+    assert statuses(sagemaker) == ["Failed", "Failed", "Completed"]
+    assert local_aws.clock.now() == 60 + 120 + 300
 
 
 def test_the_last_failure_is_raised_with_its_description(train, local_aws):

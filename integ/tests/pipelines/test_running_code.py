@@ -207,7 +207,8 @@ def test_the_command_runs_several_hosts_in_the_image_that_it_is_given(command, m
     definition = make.pipeline(step)
 
     status, _, err = command("rehearse", definition, "--run=container")
-    assert (status, "--image Prepare=IMAGE" in err) == (2, True)
+    assert status == 2
+    assert "--image Prepare=IMAGE" in err
     status, _, err = command("rehearse", definition, "--run=container", f"--image=*={image}")
     assert status == 0
     assert sorted(err.splitlines()) == [f"Prepare | [algo-{n}] algo-{n}" for n in (1, 2)]

@@ -1,5 +1,6 @@
 import json
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -25,18 +26,14 @@ def test_a_property_file_decides_a_condition(run, gated, local_aws):
     local_aws.step("Prepare", outputs={"Report": {"metrics": {"auc": 0.5}}})
     execution = run(*gated)
     assert (execution.status, list(execution.steps)) == ("Failed", ["Prepare", "Check", "Reject"])
-    assert (execution.steps["Reject"].failure_reason, execution.steps["Check"].notes) == (
-        "AUC is 0.5",
-        [],
-    )
+    assert execution.steps["Reject"].failure_reason == "AUC is 0.5"
+    assert execution.steps["Check"].notes == []
 
 
 def test_a_steps_work_can_write_to_s3_itself(run, gated, local_aws):
     def evaluate(request):
-        assert (
-            request["ProcessingOutputConfig"]["Outputs"][0]["S3Output"]["S3Uri"]
-            == "s3://results/report"
-        )
+        [output] = request["ProcessingOutputConfig"]["Outputs"]
+        assert output["S3Output"]["S3Uri"] == "s3://results/report"
         local_aws.client("s3").create_bucket(Bucket="results")
         local_aws.client("s3").put_object(
             Bucket="results", Key="report/report.json", Body='{"metrics": {"auc": 1}}'
@@ -111,18 +108,17 @@ def test_a_misspelt_output_is_refused(run, gated, local_aws):
 def test_work_that_raises_is_an_algorithm_error(run, make, local_aws):
     local_aws.step("Train", work=lambda _: 1 / 0)
     step = run(make.training("Train", RetryPolicy(list(ExceptionType)))).steps["Train"]
-    assert (step.attempt_count, step.failure_reason) == (
-        1,
-        "ClientError: AlgorithmError: ZeroDivisionError: division by zero",
-    )
+    assert step.attempt_count == 1
+    assert step.failure_reason == "ClientError: AlgorithmError: ZeroDivisionError: division by zero"
 
 
 def test_a_job_that_outlasts_its_max_runtime_is_stopped(run, make, local_aws):
     local_aws.step("Train", duration="2d")
     execution = run(make.training())
-    assert (execution.duration, execution.steps["Train"].failure_reason) == (
-        86_400,
-        "The job was stopped: it ran for its MaxRuntimeInSeconds (MaxRuntimeExceeded).",
+    assert execution.duration == 86_400
+    assert (
+        execution.steps["Train"].failure_reason
+        == "The job was stopped: it ran for its MaxRuntimeInSeconds (MaxRuntimeExceeded)."
     )
 
 
@@ -244,15 +240,11 @@ def test_a_model_is_made_deployed_and_registered(run, make, sagemaker):
     )
     assert execution.status == "Succeeded"
     assert sagemaker.describe_endpoint(EndpointName="chat")["EndpointStatus"] == "InService"
-    assert (
-        len(sagemaker.list_model_packages(ModelPackageGroupName="chat")["ModelPackageSummaryList"])
-        == 1
-    )
+    packages = sagemaker.list_model_packages(ModelPackageGroupName="chat")
+    assert len(packages["ModelPackageSummaryList"]) == 1
     data = execution.steps["Model"].properties["PrimaryContainer"]["ModelDataUrl"]
-    assert (
-        data
-        == f"s3://results/models/{execution.steps['Train'].attempts[0].job_name}/output/model.tar.gz"
-    )
+    job_name = execution.steps["Train"].attempts[0].job_name
+    assert data == f"s3://results/models/{job_name}/output/model.tar.gz"
 
 
 def test_an_automl_job_offers_its_best_candidate_and_never_retries_an_internal_error(
@@ -284,7 +276,8 @@ def test_each_valid_public_definition_runs_to_its_end_under_throttling(local_aws
         if line.startswith("pipelines/") and "\tvalid\t" in line
     ]
     for file in files:
-        local_aws.add_pipeline(json.loads((shared_data / file).read_bytes()), name := file[10:-5])
+        name = Path(file).stem
+        local_aws.add_pipeline(json.loads((shared_data / file).read_bytes()), name)
         execution = local_aws.run(name)
         assert execution.status == "Succeeded", file
         assert all(
