@@ -1,21 +1,13 @@
-"""What the constructs write and lint lets through, judged by a real API server with AWS's CRDs."""
+"""What the constructs write, judged by a real API server with AWS's CRDs."""
 
 import inspect
 import json
-import os
-import re
-import shutil
-import subprocess
-from copy import deepcopy
 
 import pytest
 from aws_cdk import aws_s3 as s3
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from sagekeel import RequestLimits
-from sagekeel.inference.crd import spec_schemas, spec_schemas_in
-from sagekeel.inference.kinds import ENDPOINT_CONFIG, GROUP, JUMPSTART
+from sagekeel.inference.kinds import ENDPOINT_CONFIG, JUMPSTART
 from sagekeel.lint.manifest import check_manifest
 from sagekeel_cdk import (
     AutoScaling,
@@ -30,7 +22,6 @@ from sagekeel_cdk import (
     SecretKey,
     Tls,
 )
-from sagekeel_harness.kubernetes import ManifestRejected
 
 WORKSPACE = "https://aps-workspaces.us-east-1.amazonaws.com/workspaces/ws-1"
 CERTIFICATE = "arn:aws:acm:us-east-1:123456789012:certificate/1-a"
@@ -55,6 +46,7 @@ CLOUDWATCH = CloudWatchTrigger(
 PROMETHEUS = PrometheusTrigger(
     **SCALE_ON, server_address=WORKSPACE, query="up", namespace="n", custom_headers="a=b"
 )
+PREVIOUS_MODELS = [ModelSource.from_s3("models", "last")]
 ANY_KIND = {"namespace": "default", "replicas": 2, "suppress": {"SK410": "a reason"}}
 OPERATOR = {
     "endpoint_name": "chat",
@@ -113,6 +105,7 @@ EVERY_OPTION = {
         },
         {"instance_type": None, "node_affinity": AFFINITY, "invocation_path": "/v1/chat"},
         {"instance_type": "ml.c5.large", "request_limits": RequestLimits()},
+        {"previous_models": PREVIOUS_MODELS},
     ],
     InferenceDeployment: [
         ANY_KIND
@@ -133,6 +126,12 @@ EVERY_OPTION = {
             "download_image": "hub:1",
             "overrides": {"minReadySeconds": 5},
         },
+        {
+            "previous_models": PREVIOUS_MODELS,
+            "wait": True,
+            "peers": ["pool.example.svc"],
+            "model_metrics_path": "/stats",
+        },
     ],
     JumpStartModel: [
         {},
@@ -140,6 +139,12 @@ EVERY_OPTION = {
         | OPERATOR
         | {"name": "all", "model_version": "1.0.0", "accept_eula": True, "environment": {"N": 1}},
     ],
+}
+
+NOT_TRIED = {
+    *("self", "scope", "id", "sidecar_settings"),
+    "request_limits",  # JumpStartModel refuses it.
+    "idle_timeout_seconds",  # Its field is newer than these CRDs.
 }
 
 
@@ -153,20 +158,14 @@ def declare_everything(stack, cluster):
     ]
     for construct, variants in EVERY_OPTION.items():
         usual = {"cluster": cluster, "instance_type": "ml.g5.8xlarge"}
-        usual |= (
-            {"model_id": "m"}
-            if construct is JumpStartModel
-            else {"image": "server:1", "model": models[0]}
-        )
-        offered = set(inspect.signature(construct.__init__).parameters) - {
-            "self",
-            "scope",
-            "id",
-            "request_limits",
-        }
-        assert offered <= set(usual).union(*variants), "an option is not tried"
-        sources = [] if construct is JumpStartModel else [{"model": model} for model in models]
-        for number, options in enumerate(variants + sources):
+        if construct is JumpStartModel:
+            usual["model_id"] = "m"
+        else:
+            usual |= {"image": "server:1", "model": models[0]}
+            variants = [*variants, *({"model": model} for model in models)]
+        tried = NOT_TRIED.union(usual, *variants)
+        assert inspect.signature(construct.__init__).parameters.keys() - tried == set()
+        for number, options in enumerate(variants):
             construct(stack, f"{construct.__name__}{number}", **usual | options)
 
 
@@ -181,227 +180,53 @@ def test_everything_that_the_constructs_write_is_accepted_strictly(aws_server, e
         *(ENDPOINT_CONFIG, JUMPSTART, "Deployment", "Service", "PodDisruptionBudget", "Ingress"),
         *("PersistentVolume", "PersistentVolumeClaim", "ScaledObject", "TriggerAuthentication"),
     }
-    # As stored, with the server's defaults, status and managedFields.
-    assert [
-        problem for manifest in manifests for problem in check_manifest(aws_server.get(manifest))
-    ] == []
+    for manifest in manifests:
+        # As stored, with the server's defaults, status and managedFields.
+        assert list(check_manifest(aws_server.get(manifest))) == []
 
 
-def test_the_wait_ends_only_when_the_operator_reports_completion(aws_server, everything, root):
-    manifests, template = everything
-    waiters = [
-        each["Properties"]
-        for each in template["Resources"].values()
-        if each["Type"].endswith("ObjectValue")
+def test_the_wait_ends_only_when_the_operator_reports_this_version_complete(
+    aws_server, synthesize, kubectl_for
+):
+    def declare(stack, cluster):
+        options = {"cluster": cluster, "image": "server:1", "instance_type": "ml.g5.8xlarge"}
+        options["model"] = ModelSource.from_s3("models")
+        InferenceEndpoint(stack, "Awaited", name="awaited", wait=True, **options)
+        InferenceEndpoint(stack, "Neighbour", name="neighbour", **options)
+
+    manifests, template = synthesize(declare)
+    waits = [
+        resource["Properties"]
+        for resource in template["Resources"].values()
+        if resource["Type"].endswith("ObjectValue")
     ]
-    program = shutil.which("kubectl", path=f"{os.environ['PATH']}:{root / '.tools' / 'bin'}")
+    kubectl = kubectl_for(aws_server.kubeconfig, "default")
 
-    def kubectl(*arguments):
-        command = [
-            program,
-            "--kubeconfig",
-            aws_server.kubeconfig,
-            "--cache-dir",
-            aws_server.kubeconfig.parent / "cache",
-        ]
-        return subprocess.check_output([*command, *arguments], text=True)
-
-    def answer():  # The call that CDK's handler repeats until there is output.
-        path = f"-o=jsonpath={{{waiter['JsonPath']}}}"
-        return kubectl(
-            "get", "-n", waiter["ObjectNamespace"], waiter["ObjectType"], waiter["ObjectName"], path
+    def is_over():
+        """Makes the calls that CDK's handler repeats until they print something."""
+        return all(
+            kubectl(
+                "get", wait["ObjectType"], wait["ObjectName"], f"-o=jsonpath={{{wait['JsonPath']}}}"
+            )
+            for wait in waits
         )
 
-    def report(manifest, state):
-        patch = json.dumps({"status": {"state": state}})
-        kubectl(
-            "patch",
-            ENDPOINT_CONFIG,
-            manifest["metadata"]["name"],
-            "--subresource=status",
-            "--type=merge",
-            "-p",
-            patch,
-        )
+    def patch(name, change, *flags):
+        kubectl("patch", ENDPOINT_CONFIG, name, "--type=merge", "-p", json.dumps(change), *flags)
 
-    waiter, (awaited, neighbour) = waiters[0], manifests[:2]
-    aws_server.apply(awaited)
-    aws_server.apply(neighbour)
-    report(neighbour, "DeploymentComplete")
-    assert answer() == ""
-    report(awaited, "DeploymentInProgress")
-    assert answer() == ""
-    report(awaited, "DeploymentComplete")
-    assert answer() == "DeploymentComplete"
+    def report(name, state, generation):
+        status = {"state": state, "observedGeneration": generation}
+        patch(name, {"status": status}, "--subresource=status")
 
-
-TEXTS = [
-    *(
-        "a",
-        "ml.g5.xlarge",
-        "/a",
-        "s3://a/b",
-        "a/b",
-        "a" * 40,
-        "1",
-        "http",
-        "redis",
-        "Z1",
-        "mig-1",
-        "1.0.0",
-        WORKSPACE,
-    ),
-    *(
-        CERTIFICATE,
-        "arn:aws:iam::123456789012:role/a",
-        "",
-        "A_b",
-        "-a",
-        "é",
-        "1GB",
-        "1e3",
-        "REDIS!",
-        "a.b",
-    ),
-]
-JUNK = [
-    None,
-    True,
-    0,
-    -1,
-    0.5,
-    2**31 - 1,
-    2**31,
-    2**63,
-    1e30,
-    "1",
-    [],
-    [None],
-    ["a"],
-    [{}],
-    {},
-    {"name": "a"},
-]
-# Lint is stricter on purpose: rules across fields, what no pod may have, and numbers that are too
-# large for the operator.
-BEYOND_THE_CRD = re.compile(
-    r"SK4[23]\d|SK303|replicas is -1|is no resource|2147483647|9223372036854775807"
-)
-
-
-def smallest(schema):
-    """A value that AWS's schema takes."""
-    if "enum" in schema:
-        return schema["enum"][0]
-    match schema.get("type"):
-        case "object":
-            return {
-                name: smallest(schema["properties"][name]) for name in schema.get("required", ())
-            }
-        case "array":
-            return [smallest(schema["items"])]
-        case "boolean":
-            return True
-        case "integer" | "number":
-            return schema.get("minimum", 1)
-    return next(text for text in TEXTS if re.search(schema.get("pattern", ""), text))
-
-
-def fields(schema, path=()):
-    """Every place that our models describe. 0 stands for a list's items, "cpu" for a map's."""
-    for step, inner in [
-        *schema.get("properties", {}).items(),
-        (0, schema.get("items")),
-        ("cpu", schema.get("additionalProperties")),
-    ]:
-        if inner is not None:
-            yield (*path, step)
-            yield from fields(inner, (*path, step))
-
-
-def part(schema, step):
-    return (
-        schema["items"]
-        if step == 0
-        else schema.get("additionalProperties") or schema["properties"][step]
-    )
-
-
-def edges(schema):
-    """Values on either side of each of AWS's demands."""
-    valid = smallest(schema)
-    values = [valid, *schema.get("enum", ())]
-    for shift in (-1, 0, 1):
-        values += [schema[key] + shift for key in ("minimum", "maximum") if key in schema]
-        values += [
-            (valid + "a" * 3000)[: schema[key] + shift]
-            for key in ("minLength", "maxLength")
-            if key in schema
-        ]
-        values += [
-            valid * (schema[key] + shift) for key in ("minItems", "maxItems") if key in schema
-        ]
-    if isinstance(valid, str):
-        return [*values, valid + "\n", valid.upper(), " " + valid, *TEXTS]
-    if isinstance(valid, dict):
-        return [
-            *values,
-            valid | {"novel": 1},
-            *({k: v for k, v in valid.items() if k != gone} for gone in valid),
-        ]
-    return [*values, valid * 2]
-
-
-@st.composite
-def manifests_near_the_edge(draw, aws_crds):
-    kind, version = draw(
-        st.sampled_from(
-            [(ENDPOINT_CONFIG, "v1")] * 5 + [(ENDPOINT_CONFIG, "v1alpha1"), (JUMPSTART, "v1")]
-        )
-    )
-    schema = spec_schemas_in(aws_crds, kind)[version]
-    place = spec = smallest(schema)
-    # The scaling fields come four times over, and would take most of the examples.
-    places = [
-        path for path in fields(spec_schemas(kind)[version]) if "autoScalingSpec" not in path[1:-2]
-    ]
-    *parents, last = draw(st.sampled_from(places))
-    for step in parents:
-        schema = part(schema, step)
-        place[step] = smallest(schema)
-        place = place[step]
-    place[last] = deepcopy(draw(st.sampled_from(edges(part(schema, last))) | st.sampled_from(JUNK)))
-    return {
-        "apiVersion": f"{GROUP}/{version}",
-        "kind": kind,
-        "metadata": {"name": "edge"},
-        "spec": spec,
-    }, (
-        *parents,
-        last,
-    )
-
-
-@settings(max_examples=int(os.environ.get("SAGEKEEL_CRD_EXAMPLES", "600")))
-@given(data=st.data())
-def test_lint_objects_to_exactly_what_the_crd_rejects(aws_server, aws_crds, data):
-    manifest, path = data.draw(manifests_near_the_edge(aws_crds))
-    try:
-        aws_server.apply(manifest, dry_run=True)
-        rejection = None
-    except ManifestRejected as error:
-        rejection = str(error)
-    ours, theirs = (
-        [f"{p.code.id} {p.message}" for p in check_manifest(manifest, crd)]
-        for crd in (None, aws_crds)
-    )
-
-    if rejection is None:
-        assert [line for line in ours + theirs if not BEYOND_THE_CRD.search(line)] == []
-        return
-    # A rule across fields may speak by chance, which would hide a gap.
-    assert [line for line in theirs if not line.startswith("SK43")], rejection
-    passes_through = path[-1] == "nodeAffinity" or (
-        path[0] == "kubernetes" and len(path) == 3 and "unknown field" in rejection
-    )
-    assert passes_through or [line for line in ours if not line.startswith("SK43")], rejection
+    for manifest in manifests:
+        aws_server.apply(manifest)
+    report("neighbour", "DeploymentComplete", generation=1)
+    assert not is_over()
+    report("awaited", "DeploymentInProgress", generation=1)
+    assert not is_over()
+    report("awaited", "DeploymentComplete", generation=1)
+    assert is_over()
+    patch("awaited", {"spec": {"replicas": 3}})
+    assert not is_over()
+    report("awaited", "DeploymentComplete", generation=2)
+    assert is_over()

@@ -8,6 +8,20 @@ import pytest
 
 from sagekeel_harness.aws.account import LocalAccount
 
+IMAGE = "123456789012.dkr.ecr.us-east-1.amazonaws.com/trainer:1"
+SERVICES = ("S3", "STS", "SAGEMAKER", "CLOUDFORMATION", "ECR", "SSM", "IAM", "SQS")
+PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+ADDRESS_VARIABLES = (
+    "AWS_ENDPOINT_URL",
+    *(f"AWS_ENDPOINT_URL_{service}" for service in SERVICES),
+    *PROXY_VARIABLES,
+    *map(str.lower, PROXY_VARIABLES),
+    "CDK_PROXY",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_EC2_METADATA_SERVICE_ENDPOINT",
+    "TEST_SERVER_MODE_ENDPOINT",
+)
+
 
 class Decoy:
     """A loopback port that stands for all that the user's environment names. It notes callers."""
@@ -30,31 +44,6 @@ class Decoy:
         credentials.write_text(
             "[production]\naws_access_key_id = AKIAIOSFODNN7EXAMPLE\naws_secret_access_key = x\n"
         )
-        services = (
-            "",
-            "_S3",
-            "_STS",
-            "_SAGEMAKER",
-            "_CLOUDFORMATION",
-            "_ECR",
-            "_SSM",
-            "_IAM",
-            "_SQS",
-        )
-        proxies = (
-            "HTTP_PROXY",
-            "HTTPS_PROXY",
-            "ALL_PROXY",
-            "http_proxy",
-            "https_proxy",
-            "all_proxy",
-            "CDK_PROXY",
-        )
-        others = (
-            "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-            "AWS_EC2_METADATA_SERVICE_ENDPOINT",
-            "TEST_SERVER_MODE_ENDPOINT",
-        )
         self.environment = {
             "AWS_ACCESS_KEY_ID": "AKIAIOSFODNN7EXAMPLE",
             "AWS_SECRET_ACCESS_KEY": "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
@@ -66,10 +55,7 @@ class Decoy:
             "TEST_SERVER_MODE": "true",
             "NO_PROXY": "",
             "no_proxy": "",
-            **dict.fromkeys(
-                [*(f"AWS_ENDPOINT_URL{service}" for service in services), *proxies, *others],
-                self.url,
-            ),
+            **dict.fromkeys(ADDRESS_VARIABLES, self.url),
         }
 
     def heard(self):

@@ -48,9 +48,8 @@ def environment(sagekeel, decoy, tmp_path):
 
 
 def metadata(sagemaker):
-    return json.loads(sagemaker.describe_pipeline(PipelineName="nightly")["PipelineDefinition"])[
-        "Metadata"
-    ]
+    described = sagemaker.describe_pipeline(PipelineName="nightly")
+    return json.loads(described["PipelineDefinition"])["Metadata"]
 
 
 def test_the_cdk_cli_creates_updates_and_destroys_and_nothing_leaves_the_machine(
@@ -70,9 +69,8 @@ def test_the_cdk_cli_creates_updates_and_destroys_and_nothing_leaves_the_machine
         ).stderr
 
     def config_maps():
-        items = json.loads(
-            run("kubectl", "get", "configmaps", "--namespace=ml", "--output=json").stdout
-        )["items"]
+        listing = run("kubectl", "get", "configmaps", "--namespace=ml", "--output=json")
+        items = json.loads(listing.stdout)["items"]
         return {item["metadata"]["name"]: item["data"]["version"] for item in items}
 
     session = boto3.Session("local", "local", region_name=environment["AWS_REGION"])
@@ -81,16 +79,12 @@ def test_the_cdk_cli_creates_updates_and_destroys_and_nothing_leaves_the_machine
     )
 
     cdk("deploy", "v1")
-    assert (metadata(sagemaker)["version"], config_maps()) == (
-        "1",
-        {"settings": "1", "release-1": "1"},
-    )
+    assert metadata(sagemaker)["version"] == "1"
+    assert config_maps() == {"settings": "1", "release-1": "1"}
 
     cdk("deploy", "v2")
-    assert (metadata(sagemaker)["version"], config_maps()) == (
-        "2",
-        {"settings": "2", "release-2": "2"},
-    )
+    assert metadata(sagemaker)["version"] == "2"
+    assert config_maps() == {"settings": "2", "release-2": "2"}
 
     assert cdk("deploy", "v2").count("(no changes)") == 3
 
@@ -115,10 +109,8 @@ def test_deploy_in_process_handles_stages_nested_stacks_references_and_assets(ve
     with zipfile.ZipFile(io.BytesIO(s3.get_object(Bucket=bucket, Key=key)["Body"].read())) as code:
         assert code.read("train.py") == b"print('training')\n"
     (shared,) = {manifest["data"]["bucket"] for manifest in local_aws.manifests}
-    assert (
-        local_aws.client("s3", "cn-north-1").head_bucket(Bucket=shared)["BucketRegion"]
-        == "cn-north-1"
-    )
+    found = local_aws.client("s3", "cn-north-1").head_bucket(Bucket=shared)
+    assert found["BucketRegion"] == "cn-north-1"
 
     local_aws.deploy(versions / "v2")
     assert metadata(local_aws.client("sagemaker"))["version"] == "2"

@@ -36,10 +36,9 @@ def users_machine(decoy, monkeypatch):
 
 
 def test_the_decoy_hears_a_client_that_is_not_isolated(users_machine):
+    sts = boto3.Session().client("sts", config=Config(retries={"max_attempts": 0}))
     with pytest.raises(BotoCoreError):
-        boto3.Session().client(
-            "sts", config=Config(retries={"max_attempts": 0})
-        ).get_caller_identity()
+        sts.get_caller_identity()
     assert len(users_machine.heard()) == 1
 
 
@@ -64,9 +63,8 @@ def test_a_child_process_inherits_local_aws(users_machine):
     with LocalAccount() as account:
         script = "import boto3; boto3.client('s3').create_bucket(Bucket='from-child')"
         subprocess.run([sys.executable, "-c", script], check=True)
-        assert [bucket["Name"] for bucket in account.client("s3").list_buckets()["Buckets"]] == [
-            "from-child"
-        ]
+        (bucket,) = account.client("s3").list_buckets()["Buckets"]
+        assert bucket["Name"] == "from-child"
     assert users_machine.heard() == []
 
 
@@ -116,14 +114,12 @@ def test_invoking_a_function_does_not_call_docker(decoy, monkeypatch):
     with zipfile.ZipFile(code, "w") as archive:
         archive.writestr("index.py", "def handler(event, context): pass")
     with LocalAccount() as account:
-        role = account.client("iam").create_role(RoleName="role", AssumeRolePolicyDocument="{}")[
-            "Role"
-        ]["Arn"]
+        created = account.client("iam").create_role(RoleName="role", AssumeRolePolicyDocument="{}")
         functions = account.client("lambda")
         functions.create_function(
             FunctionName="f",
             Runtime="python3.12",
-            Role=role,
+            Role=created["Role"]["Arn"],
             Handler="index.handler",
             Code={"ZipFile": code.getvalue()},
         )
@@ -190,17 +186,16 @@ def is_served(port):
 
 def test_leaving_puts_the_process_back_as_it_was(users_machine, monkeypatch):
     monkeypatch.setattr(boto3, "DEFAULT_SESSION", session := boto3.Session())
-    environment, send = dict(os.environ), URLLib3Session.send
+    environment = dict(os.environ)
+    send = URLLib3Session.send
     with pytest.raises(ZeroDivisionError), LocalAccount() as account:  # noqa: PT012
         port = urlsplit(account.serve()["AWS_ENDPOINT_URL"]).port
         boto3.client("s3").create_bucket(Bucket="data")
         raise ZeroDivisionError
 
-    assert (dict(os.environ), boto3.DEFAULT_SESSION, URLLib3Session.send) == (
-        environment,
-        session,
-        send,
-    )
+    assert dict(os.environ) == environment
+    assert boto3.DEFAULT_SESSION is session
+    assert URLLib3Session.send is send
     socket.create_server(("127.0.0.1", port)).close()
     with account:
         assert account.client("s3").list_buckets()["Buckets"] == []
@@ -214,7 +209,8 @@ def test_it_refuses_to_be_used_closed_or_twice_at_once(account):
 
 
 def test_an_object_put_in_process_is_the_same_over_http(account):
-    s3, where = account.client("s3"), {"Bucket": "data", "Key": "a b/模型+%41?.txt"}
+    s3 = account.client("s3")
+    where = {"Bucket": "data", "Key": "a b/模型+%41?.txt"}
     s3.create_bucket(Bucket="data")
     s3.upload_fileobj(io.BytesIO(b"weights"), **where, ExtraArgs={"Metadata": {"run_id": "7"}})
     with urllib.request.urlopen(s3.generate_presigned_url("get_object", where)) as response:

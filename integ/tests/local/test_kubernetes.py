@@ -87,10 +87,8 @@ def test_a_rejected_object_takes_its_manifests_other_changes_back(server, deploy
             labelled("bad", dta={}),
             PruneLabel="prune",
         )
-    assert (server.get(config_map("old"))["data"], server.get(config_map("new"))) == (
-        {"v": "1"},
-        None,
-    )
+    assert server.get(config_map("old"))["data"] == {"v": "1"}
+    assert server.get(config_map("new")) is None
 
 
 def test_a_manifest_that_skips_validation_loses_its_unknown_fields(server, deploy):

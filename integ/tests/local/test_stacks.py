@@ -3,7 +3,6 @@
 import json
 import os
 import urllib.request
-from contextlib import nullcontext
 
 import boto3
 import pytest
@@ -72,6 +71,11 @@ def buckets(account):
     return [each["Name"] for each in account.client("s3").list_buckets()["Buckets"]]
 
 
+def statuses(account):
+    stacks = account.client("cloudformation").describe_stacks()["Stacks"]
+    return {stack["StackName"]: stack["StackStatus"] for stack in stacks}
+
+
 def tags(**pairs):
     return [{"Key": key, "Value": value} for key, value in pairs.items()]
 
@@ -80,34 +84,26 @@ def test_an_update_takes_effect_and_keeps_the_pipelines_history(
     local_aws, cdk_out, pipeline, definition
 ):
     sagemaker = local_aws.client("sagemaker")
-    first = pipeline(
-        Tags=tags(tier="a", old="x"), ParallelismConfiguration={"MaxParallelExecutionSteps": "2"}
-    )
-    outputs = local_aws.deploy(
-        cdk_out(App=template({"Name": {"Ref": "P"}}, P=first), tags={"team": "ml"})
-    )
+    parallelism = {"MaxParallelExecutionSteps": "2"}
+    first = pipeline(Tags=tags(tier="a", old="x"), ParallelismConfiguration=parallelism)
+    stack = template({"Name": {"Ref": "P"}}, P=first)
+    outputs = local_aws.deploy(cdk_out(App=stack, tags={"team": "ml"}))
     described = sagemaker.describe_pipeline(PipelineName="nightly")
+    arn = described["PipelineArn"]
     assert outputs == {"App": {"Name": "nightly"}}
     assert described["ParallelismConfiguration"] == {"MaxParallelExecutionSteps": 2}
     local_aws.run("nightly")
-    sagemaker.add_tags(ResourceArn=described["PipelineArn"], Tags=tags(manual="yes"))
+    sagemaker.add_tags(ResourceArn=arn, Tags=tags(manual="yes"))
 
-    local_aws.deploy(
-        cdk_out(App=template(P=pipeline("Tune", Tags=tags(tier="b"))), tags={"team": "ml"})
-    )
+    stack = template(P=pipeline("Tune", Tags=tags(tier="b")))
+    local_aws.deploy(cdk_out(App=stack, tags={"team": "ml"}))
 
     described = sagemaker.describe_pipeline(PipelineName="nightly")
     assert described["PipelineDefinition"] == definition("Tune")
     assert "ParallelismConfiguration" not in described
-    assert sagemaker.list_tags(ResourceArn=described["PipelineArn"])["Tags"] == tags(
-        manual="yes", team="ml", tier="b"
-    )
-    assert (
-        len(
-            sagemaker.list_pipeline_executions(PipelineName="nightly")["PipelineExecutionSummaries"]
-        )
-        == 1
-    )
+    assert sagemaker.list_tags(ResourceArn=arn)["Tags"] == tags(manual="yes", team="ml", tier="b")
+    executions = sagemaker.list_pipeline_executions(PipelineName="nightly")
+    assert len(executions["PipelineExecutionSummaries"]) == 1
 
 
 def test_a_renamed_pipeline_is_replaced(account, cdk_out, pipeline):
@@ -117,7 +113,8 @@ def test_a_renamed_pipeline_is_replaced(account, cdk_out, pipeline):
 
 
 def test_a_definition_in_s3_is_described_as_its_text(account, cdk_out, pipeline, definition):
-    s3, sagemaker = account.client("s3"), account.client("sagemaker")
+    s3 = account.client("s3")
+    sagemaker = account.client("sagemaker")
     s3.create_bucket(Bucket="code")
     s3.put_object(Bucket="code", Key="p.json", Body=definition())
     location = {"PipelineDefinitionS3Location": {"Bucket": "code", "Key": "p.json"}}
@@ -148,14 +145,9 @@ def test_a_failed_update_puts_everything_back(account, cdk_out, pipeline, defini
         account.deploy(cdk_out(App=changed))
 
     assert (pipelines(account), held(account), buckets(account)) == before
-    assert (
-        account.client("sagemaker").describe_pipeline(PipelineName="nightly")["PipelineDefinition"]
-        == definition()
-    )
-    assert (
-        account.client("cloudformation").describe_stacks()["Stacks"][0]["StackStatus"]
-        == "UPDATE_ROLLBACK_COMPLETE"
-    )
+    described = account.client("sagemaker").describe_pipeline(PipelineName="nightly")
+    assert described["PipelineDefinition"] == definition()
+    assert statuses(account) == {"App": "UPDATE_ROLLBACK_COMPLETE"}
 
 
 @settings(
@@ -179,10 +171,11 @@ def test_the_account_always_holds_the_last_template_that_deployed(cdk_out, relea
                     "Type": "AWS::SNS::Topic",
                     "Properties": {"TopicName": name + version},
                 }
-            with pytest.raises(SagekeelError) if fails else nullcontext():
-                account.deploy(
-                    cdk_out(App=template(**resources, **({"Last": BROKEN} if fails else {})))
-                )
+            if fails:
+                with pytest.raises(SagekeelError):
+                    account.deploy(cdk_out(App=template(**resources, Last=BROKEN)))
+            else:
+                account.deploy(cdk_out(App=template(**resources)))
                 expected = {name + version: version for name, version in versions.items()}
             topics = account.client("sns").list_topics()["Topics"]
             assert held(account) == expected
@@ -201,9 +194,8 @@ def test_manifests_are_updated_pruned_and_readable_over_http(account, cdk_out):
     account.deploy(cdk_out(App=template(M=manifest("a", "b"), N=manifest("c", label="other"))))
     account.deploy(cdk_out(App=template(M=manifest("a", data="2"))))
     assert held(account) == {"a": "2"}
-    with urllib.request.urlopen(
-        f"{os.environ['AWS_ENDPOINT_URL']}/_sagekeel/manifests"
-    ) as response:
+    url = f"{os.environ['AWS_ENDPOINT_URL']}/_sagekeel/manifests"
+    with urllib.request.urlopen(url) as response:
         assert json.load(response) == account.manifests
 
 
@@ -245,16 +237,11 @@ def test_a_type_that_is_not_simulated_succeeds_and_is_named(account, cdk_out):
 
 
 def test_the_one_region_that_the_stacks_name_becomes_the_accounts(account, cdk_out, pipeline):
-    outputs = template({"Host": {"Fn::Sub": "${AWS::Partition} ${AWS::URLSuffix}"}}, P=pipeline())
-    assert (
-        account.deploy(cdk_out("aws://111122223333/cn-north-1", App=outputs))["App"]["Host"]
-        == "aws-cn amazonaws.com.cn"
-    )
-    assert (
-        boto3.client("sagemaker")
-        .describe_pipeline(PipelineName="nightly")["PipelineArn"]
-        .startswith("arn:aws-cn:")
-    )
+    stack = template({"Host": {"Fn::Sub": "${AWS::Partition} ${AWS::URLSuffix}"}}, P=pipeline())
+    outputs = account.deploy(cdk_out("aws://111122223333/cn-north-1", App=stack))
+    assert outputs["App"]["Host"] == "aws-cn amazonaws.com.cn"
+    described = boto3.client("sagemaker").describe_pipeline(PipelineName="nightly")
+    assert described["PipelineArn"].startswith("arn:aws-cn:")
 
 
 def test_a_bucket_with_objects_stops_a_delete_unless_it_is_retained_or_emptied(account, cdk_out):
@@ -272,11 +259,8 @@ def test_a_bucket_with_objects_stops_a_delete_unless_it_is_retained_or_emptied(a
     for name in stacks:
         account.client("s3").put_object(Bucket=name.lower(), Key="model", Body=b"")
         cloudformation.delete_stack(StackName=name)
-    left = {
-        stack["StackName"]: stack["StackStatus"]
-        for stack in cloudformation.describe_stacks()["Stacks"]
-    }
-    assert (left, buckets(account)) == ({"Full": "DELETE_FAILED"}, ["full", "kept"])
+    assert statuses(account) == {"Full": "DELETE_FAILED"}
+    assert buckets(account) == ["full", "kept"]
 
 
 def test_boto3_deploys_a_yaml_template_with_parameters_and_conditions(account):
@@ -291,7 +275,9 @@ def test_boto3_deploys_a_yaml_template_with_parameters_and_conditions(account):
         Type: AWS::SSM::Parameter
         Properties: {Name: /setting, Type: String, Value: !Sub "${Stage}-${Size}"}
     """
-    cloudformation, ssm, sns = map(account.client, ("cloudformation", "ssm", "sns"))
+    cloudformation = account.client("cloudformation")
+    ssm = account.client("ssm")
+    sns = account.client("sns")
 
     def state():
         setting = ssm.get_parameter(Name="/setting")["Parameter"]["Value"]
