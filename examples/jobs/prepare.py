@@ -4,19 +4,20 @@ import argparse
 import random
 from pathlib import Path
 
+ROOT = Path("/opt/ml/processing")
+
 parser = argparse.ArgumentParser()
 parser.add_argument("--split", type=float, default=0.8, help="the share of rows to train on")
-parser.add_argument("--root", type=Path, default=Path("/opt/ml/processing"))
 args = parser.parse_args()
 
 rows: list[str] = []
-for file in sorted((args.root / "input/raw").glob("*.csv")):
+for file in sorted((ROOT / "input/raw").glob("*.csv")):
     rows += file.read_text().splitlines()
 random.Random(0).shuffle(rows)
 
 cut = round(len(rows) * args.split)
 for name, part in {"train": rows[:cut], "test": rows[cut:]}.items():
-    folder = args.root / "output" / name
+    folder = ROOT / "output" / name
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{name}.csv").write_text("".join(f"{row}\n" for row in part))
     print(f"{len(part)} rows to {name}")

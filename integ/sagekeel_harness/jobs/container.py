@@ -20,7 +20,7 @@ from sagekeel_harness.docker_engine import docker_engine
 from sagekeel_harness.janitor import if_killed
 from sagekeel_harness.jobs.hosts import Host, remove_folder
 from sagekeel_harness.jobs.images import Images
-from sagekeel_harness.jobs.launch import SCRIPT_MODE, Launch, Program
+from sagekeel_harness.jobs.launch import Launch, Program, stage_script_mode
 from sagekeel_harness.jobs.relay import relay
 from sagekeel_harness.jobs.spec import CannotRun, JobFailure, JobSpec
 from sagekeel_harness.ports import LOOPBACK
@@ -29,7 +29,6 @@ LABEL = "sagekeel.job"
 """Every container and network of a job has it, with the name of the job's folder as its value."""
 
 _SERVING_PORT = "8080/tcp"
-_SCRIPT_MODE_INSIDE = "/opt/sagekeel/script_mode"
 _FRAMEWORK_IMAGE = re.compile(r"/(sagemaker-[\w-]+|[\w-]+-(training|inference)[\w-]*)[:@]")
 
 
@@ -137,17 +136,16 @@ class ContainerRuntime:
         for name in environment:
             if network.endpoint and name.startswith("AWS_ENDPOINT_URL"):
                 environment[name] = network.endpoint
+        options: dict[str, Any] = {"entrypoint": launch.entrypoint, "command": launch.arguments}
+        if self._stands_for_framework_image(client, launch):
+            # The image's own `train` or `serve`, if it has one.
+            script = 'command -v "$0" >/dev/null && exec "$0"; exec python3 "$1" "$0"'
+            start = stage_script_mode(host)
+            options = {"entrypoint": ["/bin/sh", "-c", script, launch.script_mode, start]}
         mounts = [
             Mount(place, str(host.path(place)), "bind", read_only=not is_writable)
             for place, is_writable in host.mounts.items()
         ]
-        options: dict[str, Any] = {"entrypoint": launch.entrypoint, "command": launch.arguments}
-        if self._stands_for_framework_image(client, launch):
-            mounts.append(Mount(_SCRIPT_MODE_INSIDE, str(SCRIPT_MODE), "bind", read_only=True))
-            # The image's own `train` or `serve`, if it has one.
-            script = 'command -v "$0" >/dev/null && exec "$0"; exec python3 "$1" "$0"'
-            start = f"{_SCRIPT_MODE_INSIDE}/start.py"
-            options = {"entrypoint": ["/bin/sh", "-c", script, launch.script_mode, start]}
         if network.is_own:
             options["network"] = _Named(network.mode)
             options["network_aliases"] = [host.name]

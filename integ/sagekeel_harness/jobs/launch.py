@@ -1,16 +1,25 @@
 """The contract between a job and a runtime: what to start, and what has been started."""
 
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from sagekeel.pipeline import launcher
 from sagekeel_harness.jobs.hosts import Host
 from sagekeel_harness.jobs.spec import JobSpec
 
-SCRIPT_MODE = Path(__file__).parent / "script_mode"
-"""The programs that do the work of AWS's framework images where there is no such image."""
+_SCRIPT_MODE = "/opt/sagekeel/script_mode"
+
+
+def stage_script_mode(host: Host) -> str:
+    """Gives a host the programs that do a framework image's work, and names the one to start."""
+    folder = host.mount(_SCRIPT_MODE, writable=False)
+    for file in (*Path(__file__).parent.glob("script_mode/*.py"), launcher.__file__):
+        shutil.copy(file, folder)
+    return f"{_SCRIPT_MODE}/start.py"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,13 +19,14 @@ from functools import cache
 from pathlib import Path
 
 from sagekeel_harness.jobs.hosts import Host
-from sagekeel_harness.jobs.launch import SCRIPT_MODE, Launch, Program
-from sagekeel_harness.jobs.python_layer import make_python_layer, python_folders
+from sagekeel_harness.jobs.launch import Launch, Program, stage_script_mode
+from sagekeel_harness.jobs.python_layer import bytecode_caches, make_python_layer, python_folders
 from sagekeel_harness.jobs.spec import CannotRun, JobSpec
 from sagekeel_harness.ports import reserved_port
 
 _HOME = "/opt/sagekeel/home"
-_PRIVATE_FOLDERS = ("/tmp", "/var/tmp", "/opt/ml", _HOME)
+_BYTECODE = "/opt/sagekeel/bytecode"
+_PRIVATE_FOLDERS = ("/tmp", "/var/tmp", "/opt/ml", _HOME, _BYTECODE)
 _SCRIPT = re.compile(r"[\w./-]+\.(py|sh|R)")
 _NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--die-with-parent")
 
@@ -96,7 +97,7 @@ class ProcessRuntime:
             command = [*launch.entrypoint, *(launch.arguments or ())]
             _check_command(command, host, environment["PATH"])
         else:
-            command = ["python", str(SCRIPT_MODE / "start.py"), str(launch.script_mode)]
+            command = ["python", stage_script_mode(host), str(launch.script_mode)]
         options = [*_NAMESPACES, "--as-pid-1", "--hostname", host.name]
         options += _file_system(host, layer, self._workspace)
         with ExitStack() as stack:
@@ -158,7 +159,8 @@ def _machine_environment(layer: Path) -> dict[str, str]:
         if (Path.home() / place).is_file():
             variables.setdefault("PIP_CONFIG_FILE", str(Path.home() / place))
     folders = [layer / "bin", Path(sys.executable).parent, os.environ.get("PATH", os.defpath)]
-    return variables | {"HOME": _HOME, "PATH": os.pathsep.join(map(str, folders))}
+    search_path = os.pathsep.join(map(str, folders))
+    return variables | {"HOME": _HOME, "PATH": search_path, "PYTHONPYCACHEPREFIX": _BYTECODE}
 
 
 def _check_command(command: Sequence[str], host: Host, search_path: str) -> None:
@@ -195,10 +197,12 @@ def _file_system(host: Host, layer: Path, workspace: Path) -> list[str]:
     private = {Path(folder) for folder in (*_PRIVATE_FOLDERS, *host.mounts, "/dev", "/proc")}
     options = ["--bind", str(host.root), "/", *_machine_files(Path("/"), private)]
     options += ["--proc", "/proc", "--dev-bind", "/dev", "/dev", "--tmpfs", "/dev/shm"]
-    for needed in (*python_folders(), SCRIPT_MODE):
+    for needed in python_folders():
         if not private.isdisjoint(needed.parents):
             options += ["--ro-bind", str(needed), str(needed)]
     options += ["--bind", str(layer), str(layer)]
+    for modules, cached in sorted(bytecode_caches().items()):
+        options += ["--bind", str(cached), f"{_BYTECODE}{modules}"]
     credentials = (Path.home() / ".aws").resolve()
     if credentials.is_dir():
         options += ["--tmpfs", str(credentials)]

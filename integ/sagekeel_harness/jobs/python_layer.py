@@ -4,11 +4,13 @@ A job's code finds all the packages that are installed here. What it installs, s
 requirements.txt, goes into the layer, and the developer's environment stays as it was.
 """
 
+import os
 import shlex
 import site
 import sys
 import sysconfig
 import venv
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -30,6 +32,23 @@ def python_folders() -> list[Path]:
     """The folders that this Python and its packages are in, parents first."""
     entries = {Path(each).absolute() for each in (sys.prefix, sys.base_prefix, *sys.path) if each}
     return sorted(entry for entry in entries if entry.is_dir())
+
+
+def bytecode_caches() -> dict[Path, Path]:
+    """For each folder of installed modules, a lasting one in which jobs may keep their bytecode.
+
+    uv installs packages without bytecode, and jobs cannot write beside them, so each job would
+    compile all that it imports. A job's own code is not cached: Python tells its versions apart by
+    time and size, and archives often give every file the same time.
+    """
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sagekeel/bytecode")
+    caches = {}
+    for folder in map(Path, (sysconfig.get_path("stdlib"), *_site_packages())):
+        cache = root.absolute() / folder.relative_to("/")
+        with suppress(OSError):  # With no home to write to, jobs are only slower.
+            cache.mkdir(parents=True, exist_ok=True)
+            caches[folder] = cache
+    return caches
 
 
 def _site_packages() -> list[str]:

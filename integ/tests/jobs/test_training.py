@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import subprocess
 import zipfile
 from threading import Event
 
@@ -57,6 +58,23 @@ def test_script_mode_gives_a_script_what_awss_own_toolkit_does(process, containe
     assert ours["SM_CHANNEL_MY-DATA"] == "/opt/ml/input/data/my-data"
 
 
+def test_torch_distributed_starts_the_script_under_torchrun(process):
+    files = {"torch/__init__.py": "", "torch/distributed/run.py": "import sys; print(sys.argv[1:])"}
+    hyperparameters = {"sagemaker_torch_distributed_enabled": "true", "epochs": "2"}
+    result = process.train("", files, hyperparameters)
+    assert re.search(r"'--nnodes', '1', .*'train.py', '--epochs', '2'\]", result.log), result.log
+
+
+def test_a_plain_image_stands_in_for_a_framework_image(container):
+    plain = "sagekeel-test-plain:" + container.image.rpartition(":")[2]
+    dockerfile = f"FROM {container.image}\nRUN rm /usr/local/bin/train"
+    build = ["docker", "build", "--quiet", "--force-rm", "--network=none", "--tag", plain, "-"]
+    subprocess.run(build, input=dockerfile, text=True, check=True, capture_output=True)
+    code = "import sys; print(sys.argv)"
+    result = container.train(code, hyperparameters={"k": "3"}, image=plain)
+    assert result.log == "['train.py', '-k', '3']\n"
+
+
 def test_a_failing_script_gives_the_toolkits_reason(jobs):
     result = jobs.train("open('/opt/ml/model/half', 'w'); raise SystemExit(7)")
     assert (result.ending, result.exit_code, result.model_uri) == ("failed", 1, None)
@@ -87,6 +105,16 @@ def test_requirements_are_installed_for_the_job_alone(process, tmp_path):
     code = "import only_for_the_job; print(only_for_the_job.ANSWER)"
     assert process.train(code, files).log.endswith("\n42\n")
     assert "If the image has 'only_for_the_job', install it" in process.train(code).log
+
+
+def test_bytecode_is_kept_for_installed_modules_and_never_for_the_jobs_own(
+    process, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for answer in "12":  # Both files have the same time and size.
+        result = process.train("import csv, settings", {"settings.py": f"print({answer})"})
+        assert result.log == f"{answer}\n"
+    assert list(tmp_path.glob("cache/sagekeel/bytecode/**/csv.*.pyc"))
 
 
 def test_a_missing_code_archive_names_the_flag(process):

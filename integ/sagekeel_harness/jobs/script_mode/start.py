@@ -11,15 +11,19 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-CODE = Path("/opt/ml/code")
-CONFIG = Path("/opt/ml/input/config")
-FAILURE = Path("/opt/ml/output/failure")
+if TYPE_CHECKING:
+    from sagekeel.pipeline import launcher
+else:
+    import launcher  # The runner puts a copy beside this file.
+
+ROOT = Path("/opt/ml")
+CODE = ROOT / "code"
+FAILURE = ROOT / "output/failure"
 
 # The hyperparameters that the toolkit reads itself. Other sagemaker_* ones are the framework's.
 TOOLKIT_KEYS = {
-    "_tuning_objective_metric",
     "sagemaker_container_log_level",
     "sagemaker_enable_cloudwatch_metrics",
     "sagemaker_job_name",
@@ -35,22 +39,34 @@ class ScriptError(Exception):
 
 
 def train() -> None:
-    given = {name: parsed(text) for name, text in read_config("hyperparameters").items()}
+    texts = json.loads((ROOT / "input/config/hyperparameters.json").read_text())
+    given = {name: launcher.decoded(text) for name, text in texts.items()}
     program = os.environ.get("SAGEMAKER_PROGRAM") or str(given["sagemaker_program"])
     source = str(given.get("sagemaker_submit_directory", CODE))
     fetch_code(source)
-    arguments = command_line(script_hyperparameters(given))
-    if program.endswith(".py") and (CODE / "setup.py").exists():
-        pip_install(".", *requirements(CODE))
-        command = [sys.executable, "-m", program.removesuffix(".py")]
-    elif program.endswith(".py"):
-        pip_install(*requirements(CODE))
-        command = [sys.executable, program]
-    else:
+
+    job = launcher.describe_job(ROOT, program, [])
+    job["module_dir"] = source
+    job["log_level"] = given.get("sagemaker_container_log_level", job["log_level"])
+    for name in TOOLKIT_KEYS:
+        job["additional_framework_parameters"].pop(name, None)
+
+    if not program.endswith(".py"):
         (CODE / program).chmod(0o777)
         command = ["/bin/sh", "-c", '"$0" "$@"', f"./{program}"]
-    os.environ.update(training_variables(given, program, source))
-    run([*command, *arguments], "ExecuteUserScriptError")
+    elif (CODE / "setup.py").exists():
+        pip_install(".", *requirements(CODE))
+        command = [sys.executable, "-m", program.removesuffix(".py")]
+    else:
+        pip_install(*requirements(CODE))
+        command = [sys.executable, program]
+        if given.get("sagemaker_torch_distributed_enabled"):
+            command[1:1] = ["-m", "torch.distributed.run", *launcher.torchrun_options(job)]
+
+    os.environ.update(launcher.job_variables(job))
+    search_path = [str(CODE), os.environ.get("PYTHONPATH", "")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
+    run([*command, *launcher.flags_of(job["hyperparameters"])], "ExecuteUserScriptError")
 
 
 def serve() -> None:
@@ -105,107 +121,6 @@ def run(command: list[str], error_name: str) -> None:
     if code:
         shown = " ".join(command)
         raise ScriptError(f'{error_name}:\nExitCode {code}\nErrorMessage ""\nCommand "{shown}"')
-
-
-def read_config(name: str) -> Any:
-    return json.loads((CONFIG / f"{name}.json").read_text())
-
-
-def parsed(text: Any) -> Any:
-    try:
-        return json.loads(str(text))
-    except ValueError:
-        return text
-
-
-def script_hyperparameters(given: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in given.items()
-        if name not in TOOLKIT_KEYS and not name.startswith("sagemaker_")
-    }
-
-
-def command_line(hyperparameters: dict[str, Any]) -> list[str]:
-    arguments = []
-    for name, value in sorted(hyperparameters.items()):
-        arguments.append(f"-{name}" if len(name) == 1 else f"--{name}")
-        if isinstance(value, dict):
-            arguments.append(",".join(f"{key}={item}" for key, item in sorted(value.items())))
-        else:
-            arguments.append("" if value is None else str(value))
-    return arguments
-
-
-def training_variables(given: dict[str, Any], program: str, source: str) -> dict[str, str]:
-    resources = read_config("resourceconfig")
-    channels = read_config("inputdataconfig")
-    channel_folders = {name: f"/opt/ml/input/data/{name}" for name in channels}
-    hyperparameters = script_hyperparameters(given)
-    framework_parameters = {
-        name: value
-        for name, value in given.items()
-        if name not in TOOLKIT_KEYS and name not in hyperparameters
-    }
-    groups = {group["instance_group_name"]: group for group in resources["instance_groups"]}
-    # Each of these is both a variable of its own and a key of SM_TRAINING_ENV.
-    facts = {
-        "current_host": resources["current_host"],
-        "current_instance_group": resources["current_group_name"],
-        "current_instance_group_hosts": groups[resources["current_group_name"]]["hosts"],
-        "current_instance_type": resources["current_instance_type"],
-        "distribution_instance_groups": [],
-        "framework_module": None,
-        "hosts": resources["hosts"],
-        "input_config_dir": str(CONFIG),
-        "input_data_config": channels,
-        "input_dir": "/opt/ml/input",
-        "instance_groups": list(groups),
-        "instance_groups_dict": groups,
-        "is_hetero": len(groups) > 1,
-        "log_level": given.get("sagemaker_container_log_level", 20),
-        "model_dir": "/opt/ml/model",
-        "module_dir": source,
-        "module_name": program.removesuffix(".py"),
-        "network_interface_name": resources["network_interface_name"],
-        "num_cpus": os.cpu_count(),
-        "num_gpus": len(list(Path("/dev").glob("nvidia[0-9]*"))),
-        "num_neurons": 0,
-        "output_data_dir": "/opt/ml/output/data",
-        "output_dir": "/opt/ml/output",
-        "output_intermediate_dir": "/opt/ml/output/intermediate",
-        "resource_config": resources,
-        "user_entry_point": program,
-    }
-    training_env = {
-        **facts,
-        "additional_framework_parameters": framework_parameters,
-        "channel_input_dirs": channel_folders,
-        "distribution_hosts": [],
-        "hyperparameters": hyperparameters,
-        "is_master": resources["current_host"] == resources["hosts"][0],
-        "job_name": os.environ["TRAINING_JOB_NAME"],
-        "master_hostname": resources["hosts"][0],
-    }
-    values = {
-        **facts,
-        **{f"channel_{name}": folder for name, folder in channel_folders.items()},
-        **{f"hp_{name}": value for name, value in hyperparameters.items()},
-        "channels": sorted(channels),
-        "framework_params": framework_parameters,
-        "hps": hyperparameters,
-        "training_env": training_env,
-        "user_args": command_line(hyperparameters),
-    }
-    return {f"SM_{name.upper()}": as_variable(value) for name, value in values.items()}
-
-
-def as_variable(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
 def main() -> None:
