@@ -1,6 +1,7 @@
-"""Builds five pipelines, which cover every step type, with sagekeel and with the SageMaker SDK 2, and compares them.
+"""Builds five pipelines with sagekeel and with the SageMaker SDK 2, and compares them.
 
-The SDK gets an environment of its own, made-up keys, and no network. It exits with 1 if any pair differs in meaning.
+They cover every step type. The SDK gets an environment of its own, made-up keys, and no network.
+It exits with 1 if any pair differs in meaning.
 """
 
 import base64
@@ -46,9 +47,11 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         theirs, their_files = _theirs(Path(scratch, "sdk.json"))
         ours, our_files = _ours(Path(scratch, "cdk.out"))
-    rows, differences = [], []
+    rows = []
+    differences = []
     for name, definition in theirs.items():
-        mine, expected = dict(_facts(ours[name], our_files)), dict(_facts(definition, their_files))
+        mine = dict(_facts(ours[name], our_files))
+        expected = dict(_facts(definition, their_files))
         found = [path for path in mine | expected if mine.get(path) != expected.get(path)]
         differences += [
             f"{name}{path}: ours {mine.get(path)!r}, the SDK's {expected.get(path)!r}"
@@ -65,17 +68,8 @@ def main() -> int:
 
 
 def _theirs(result: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
-    command = [
-        "uv",
-        "run",
-        "-q",
-        "--isolated",
-        "--no-project",
-        "--python",
-        sys.executable,
-        "--with",
-        "sagemaker<3",
-    ]
+    command = ["uv", "run", "-q", "--isolated", "--no-project", "--python", sys.executable]
+    command += ["--with", "sagemaker<3"]
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith("AWS_")
     } | _OFFLINE
@@ -105,7 +99,7 @@ def _ours(outdir: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
 
 
 def _facts(value: Any, files: Mapping[str, bytes], path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value that a definition sets, by its path. An uploaded file counts by its name and content."""
+    """Each value that a definition sets, by its path. An upload counts by name and content."""
     match value:
         case {"Std:Join": {"On": on, "Values": values}}:
             yield (

@@ -1,6 +1,7 @@
-"""Five pipelines built with the SageMaker SDK 2. bench/sdk.py runs this in the SDK's own environment.
+"""Five pipelines built with the SageMaker SDK 2. bench/sdk.py runs this beside the SDK alone.
 
-It writes their definitions, and the files that the SDK would have uploaded, as JSON. It can open no connection.
+It writes their definitions, and the files that the SDK would have uploaded, as JSON. It can open
+no connection.
 """
 
 import base64

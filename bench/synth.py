@@ -1,8 +1,9 @@
 """Synth of a pipeline, beside a bare CfnPipeline that is handed the same definition ready made.
 
-The bare one is timed twice: with the definition's references to a role and a bucket, and with fixed text for them.
-Ours also builds the steps, grants their access, uploads code, and lints. Each run is a whole process.
-Most of a default synth is CDK loading its own template validator, so all are also timed with that turned off.
+The bare one is timed twice: with the definition's references to a role and a bucket, and with fixed
+text for them. Ours also builds the steps, grants their access, uploads code, and lints. Each run is
+a whole process. Most of a default synth is CDK loading its own template validator, so all are also
+timed with that turned off.
 """
 
 import json
@@ -25,13 +26,23 @@ from sagekeel import ExceptionType, RetryPolicy
 from sagekeel_cdk import ParameterInteger, Pipeline, ProcessingStep, TrainingStep
 
 outdir, code, count = sys.argv[1:]
-job = {"image": "123456789012.dkr.ecr.us-east-1.amazonaws.com/jobs:1", "instance_type": "ml.m5.xlarge"}
-depth, data, steps = ParameterInteger("Depth", 5), "s3://inputs/raw", []
+image = "123456789012.dkr.ecr.us-east-1.amazonaws.com/jobs:1"
+job = {"image": image, "instance_type": "ml.m5.xlarge"}
+depth = ParameterInteger("Depth", 5)
+data = "s3://inputs/raw"
+steps = []
 for index in range(int(count) // 2):
-    prepare = ProcessingStep(f"Prepare{index}", code=code, inputs={"raw": data}, outputs=["train"], **job)
-    inputs, settings = {"train": prepare.output("train")}, {"max_depth": depth, "seed": index}
-    steps += [prepare, TrainingStep(f"Train{index}", inputs=inputs, hyperparameters=settings, **job)]
-    data = steps[-1].model_artifacts
+    prepare = ProcessingStep(
+        f"Prepare{index}", code=code, inputs={"raw": data}, outputs=["train"], **job
+    )
+    train = TrainingStep(
+        f"Train{index}",
+        inputs={"train": prepare.output("train")},
+        hyperparameters={"max_depth": depth, "seed": index},
+        **job,
+    )
+    steps += [prepare, train]
+    data = train.model_artifacts
 app = App(outdir=outdir)
 policy = RetryPolicy([ExceptionType.CAPACITY_ERROR], interval_seconds=30, max_attempts=10)
 Pipeline(Stack(app, "Bench"), "Nightly", steps=steps, retry_policies=[policy])
@@ -45,15 +56,22 @@ from aws_cdk.aws_sagemaker import CfnPipeline
 
 outdir, definition, *literals = sys.argv[1:]
 app = App(outdir=outdir)
-stack, body, role_arn = Stack(app, "Bench"), Path(definition).read_text(), "arn:aws:iam::123456789012:role/pipeline"
+stack = Stack(app, "Bench")
+body = Path(definition).read_text()
+role_arn = "arn:aws:iam::123456789012:role/pipeline"
 if literals:
     from aws_cdk.aws_iam import Role, ServicePrincipal
     from aws_cdk.aws_s3 import Bucket
 
     role_arn = Role(stack, "Role", assumed_by=ServicePrincipal("sagemaker.amazonaws.com")).role_arn
-    body = body.replace(literals[0], role_arn).replace(literals[1], Bucket(stack, "Bucket").bucket_name)
+    body = body.replace(literals[0], role_arn)
+    body = body.replace(literals[1], Bucket(stack, "Bucket").bucket_name)
 CfnPipeline(
-    stack, "Nightly", pipeline_name="nightly", role_arn=role_arn, pipeline_definition={"PipelineDefinitionBody": body}
+    stack,
+    "Nightly",
+    pipeline_name="nightly",
+    role_arn=role_arn,
+    pipeline_definition={"PipelineDefinitionBody": body},
 )
 app.synth()
 """
@@ -71,11 +89,9 @@ def main() -> None:
 
 
 def _row(scratch: Path, validator: str, steps: int) -> tuple[object, ...]:
-    code, outdir, definition = (
-        scratch / "prepare.py",
-        scratch / f"ours-{steps}",
-        scratch / "definition.json",
-    )
+    code = scratch / "prepare.py"
+    outdir = scratch / f"ours-{steps}"
+    definition = scratch / "definition.json"
     code.write_text("print('prepared')\n")
     _run("false", OURS, outdir, code, steps)
     (document,) = load(outdir, stand_ins=True).documents
