@@ -6,6 +6,7 @@ npx cdk deploy --app "python examples/cluster.py" --context chart=path/to/HyperP
 """
 
 from aws_cdk import App, Stack
+from aws_cdk.aws_eks_v2 import KubernetesVersion
 
 from sagekeel import RequestLimits
 from sagekeel_cdk import HyperPodCluster, InferenceEndpoint, InstanceGroup, ModelSource
@@ -16,6 +17,7 @@ cluster = HyperPodCluster(
     stack,
     "Cluster",
     dependencies_chart=app.node.try_get_context("chart"),
+    eks_options={"version": KubernetesVersion.V1_35},
     instance_groups=[
         InstanceGroup("system", instance_type="ml.m5.4xlarge"),
         InstanceGroup("gpu", instance_type="ml.g5.8xlarge"),

@@ -41,7 +41,7 @@ class AddonSettings:
     """How one add-on is installed.
 
     Args:
-        version: Such as "v1.18.2-eksbuild.2". By default, the one that EKS picks on the first deploy.
+        version: Such as "v1.18.2-eksbuild.2". By default, EKS picks one on the first deploy.
         values: Configuration values, laid over ours.
     """
 
@@ -50,7 +50,10 @@ class AddonSettings:
 
 
 class Addons(Construct):
-    """Installs add-ons in stages. A user's EKS cluster keeps its own networking, and nothing on it is overwritten."""
+    """Installs add-ons in stages.
+
+    A user's EKS cluster keeps its own networking, and nothing on it is overwritten.
+    """
 
     def __init__(
         self,
@@ -65,7 +68,9 @@ class Addons(Construct):
         self._eks = eks
         self._own_cluster = own_cluster
         self._settings = settings
-        self._skipped = {*existing, *(() if own_cluster else _NETWORKING)}
+        self._skipped = set(existing)
+        if not own_cluster:
+            self._skipped.update(_NETWORKING)
         self.roles: dict[str, iam.Role] = {}
         for name in (*settings, *existing):
             if name not in _NAMES:
@@ -75,7 +80,8 @@ class Addons(Construct):
                 )
         if _INFERENCE in existing:
             raise ValueError(
-                f"{_INFERENCE} serves one HyperPod cluster. To use it, call from_attributes instead."
+                f"{_INFERENCE} serves one HyperPod cluster. "
+                "To use it, call from_attributes instead."
             )
         for name, setting in settings.items():
             if not isinstance(setting, AddonSettings):
@@ -84,12 +90,13 @@ class Addons(Construct):
                 )
             if name in self._skipped:
                 raise ValueError(
-                    f"addons has settings for {name}, which eks_cluster has already. Set them there."
+                    f"addons has settings for {name}, which eks_cluster has already. "
+                    "Set them there."
                 )
 
     @property
     def allows_custom_service_accounts(self) -> bool:
-        values = self._settings.get(_INFERENCE, AddonSettings()).values
+        values = self._settings_of(_INFERENCE).values
         return values.get("enableCustomServiceAccounts") is True
 
     def before_nodes(self) -> list[Construct]:
@@ -97,18 +104,17 @@ class Addons(Construct):
         addons = self._install("vpc-cni") + self._install("kube-proxy")
         if _POD_IDENTITY in self._skipped:
             return addons
-        # CDK's own, where it has one, so that a service account of the user's does not install a second.
+        # Use CDK's own agent, or a service account of the user's would install a second.
         if agent := self._eks.eks_pod_identity_agent:
             resource: Any = agent.node.default_child
             if _POD_IDENTITY in self._settings:
-                resource.addon_version, resource.configuration_values = self._configured(
-                    _POD_IDENTITY, {}
-                )
+                resource.addon_version = self._settings_of(_POD_IDENTITY).version
+                resource.configuration_values = self._configuration(_POD_IDENTITY, {})
             return [*addons, resource]
         return addons + self._install(_POD_IDENTITY)
 
     def after_nodes(self, nodes: IDependable) -> list[Construct]:
-        """What the operator needs. Each has pods to schedule, so without a node its install would hang."""
+        """What the operator needs. Each has pods, so without a node its install would hang."""
         dns = self._install("coredns", after=[nodes])
         if S3_DRIVER not in self._skipped:
             self._role("S3Driver", "kube-system:s3-csi-driver-sa")
@@ -120,11 +126,10 @@ class Addons(Construct):
                 why_wildcards="DescribeFileSystems takes no resource.",
             )
         roles = {S3_DRIVER: self.roles.get("S3Driver"), _FSX_DRIVER: self.roles.get("FsxDriver")}
-        return [
-            addon
-            for name in ("metrics-server", "cert-manager", S3_DRIVER, _FSX_DRIVER)
-            for addon in self._install(name, after=[nodes, *dns], role=roles.get(name))
-        ]
+        addons = []
+        for name in ("metrics-server", "cert-manager", S3_DRIVER, _FSX_DRIVER):
+            addons += self._install(name, after=[nodes, *dns], role=roles.get(name))
+        return addons
 
     def inference(
         self, cluster_arn: str, tls_bucket: s3.IBucket, after: Sequence[IDependable]
@@ -148,8 +153,10 @@ class Addons(Construct):
             "LoadBalancer",
             f"{_NAMESPACE}:aws-load-balancer-controller",
             statements=load_balancer_statements(),
-            why_wildcards="The controller makes its load balancers and security groups at run time. "
-            "Where AWS's policy for it checks the controller's tag, so does this one.",
+            why_wildcards=(
+                "The controller makes its load balancers and security groups at run time. "
+                "Where AWS's policy for it checks the controller's tag, so does this one."
+            ),
         )
         keda = self._role(
             "Keda",
@@ -158,7 +165,9 @@ class Addons(Construct):
                 allow("cloudwatch", "GetMetricData GetMetricStatistics ListMetrics"),
                 allow("aps", "QueryMetrics GetLabels GetSeries GetMetricMetadata"),
             ],
-            why_wildcards="KEDA only reads metrics, from wherever an endpoint's autoscaling points it.",
+            why_wildcards=(
+                "KEDA only reads metrics, from wherever an endpoint's autoscaling points it."
+            ),
         )
         values: dict[str, Any] = {
             "executionRoleArn": operator.role_arn,
@@ -174,8 +183,8 @@ class Addons(Construct):
                 "auth": {"aws": {"irsa": {"enabled": True, "roleArn": keda.role_arn}}},
             },
         }
-        # From v2 the gateway is on unless turned off, and needs a role of its own. v1 refuses the key.
-        if not str(self._settings.get(_INFERENCE, AddonSettings()).version).startswith("v1."):
+        # From v2, the gateway is on by default and needs a role of its own. v1 refuses the key.
+        if not str(self._settings_of(_INFERENCE).version).startswith("v1."):
             values["inferenceGateway"] = {"enabled": False}
         return self._install(_INFERENCE, after=after, values=values)[0]
 
@@ -183,10 +192,13 @@ class Addons(Construct):
         self.roles[id] = service_account_role(self, f"{id}Role", self._eks, account, **options)
         return self.roles[id]
 
-    def _configured(self, name: str, ours: Mapping[str, Any]) -> tuple[str | None, str | None]:
-        setting = self._settings.get(name, AddonSettings())
-        values = plain(merged(ours, setting.values))
-        return setting.version, Stack.of(self).to_json_string(values) if values else None
+    def _settings_of(self, name: str) -> AddonSettings:
+        return self._settings.get(name, AddonSettings())
+
+    def _configuration(self, name: str, ours: Mapping[str, Any]) -> str | None:
+        """Our values with the user's laid over them, as JSON."""
+        values = plain(merged(ours, self._settings_of(name).values))
+        return Stack.of(self).to_json_string(values) if values else None
 
     def _install(
         self,
@@ -199,14 +211,13 @@ class Addons(Construct):
         """The add-on, or nothing if the cluster has it already."""
         if name in self._skipped:
             return []
-        version, configuration = self._configured(name, values or {})
         addon = CfnAddon(
             self,
             name,
             cluster_name=self._eks.cluster_name,
             addon_name=name,
-            addon_version=version,
-            configuration_values=configuration,
+            addon_version=self._settings_of(name).version,
+            configuration_values=self._configuration(name, values or {}),
             service_account_role_arn=role.role_arn if role else None,
             resolve_conflicts="OVERWRITE" if self._own_cluster else None,
         )
@@ -215,7 +226,7 @@ class Addons(Construct):
 
 
 def make_tls_bucket(scope: Construct) -> s3.Bucket:
-    """Where the operator publishes each endpoint's certificate. Its managed policy covers only this name's prefix."""
+    """Where the operator publishes certificates. Its managed policy covers only this prefix."""
     bucket = s3.Bucket(
         scope,
         "TlsBucket",
@@ -232,7 +243,9 @@ def make_tls_bucket(scope: Construct) -> s3.Bucket:
 
 
 def _unique_suffix(scope: Construct) -> str:
-    """17 characters that differ between the constructs of a stack, and each time that a stack is created."""
+    """17 characters that differ between constructs, and each time that a stack is created."""
     place = scope.node.path.removeprefix(Stack.of(scope).node.path)
     stack_guid = Fn.select(2, Fn.split("/", Aws.STACK_ID))
-    return f"{hashlib.sha256(place.encode()).hexdigest()[:8]}-{Fn.select(0, Fn.split('-', stack_guid))}"
+    of_place = hashlib.sha256(place.encode()).hexdigest()[:8]
+    of_stack = Fn.select(0, Fn.split("-", stack_guid))
+    return f"{of_place}-{of_stack}"

@@ -1,8 +1,9 @@
-"""HyperPod's dependencies chart: the device plugins and the health agent, from the user's own copy."""
+"""HyperPod's dependencies chart, with the device plugins and the health agent."""
 
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,10 @@ and give that folder."""
 
 
 def built_chart(given: str | os.PathLike[str] | None) -> Path:
-    """The chart's folder, if Helm could install it as it is. The deploy has no step that builds it."""
+    """The chart's folder, if Helm could install it as it is.
+
+    No step of the deploy builds it.
+    """
     if not given:
         raise ValueError(
             f"dependencies_chart must be the folder of HyperPod's Helm chart. {_HOW_TO_GET_IT}"
@@ -34,10 +38,11 @@ def built_chart(given: str | os.PathLike[str] | None) -> Path:
         raise ValueError(
             f"dependencies_chart is {folder}, which holds no Chart.yaml. {_HOW_TO_GET_IT}"
         )
-    present = {_describe(path)[0] for path in folder.glob("charts/*/Chart.yaml")}
+    present = {_read_chart(path).name for path in folder.glob("charts/*/Chart.yaml")}
     present |= {re.sub(r"-v?\d+\.\d+.*", "", path.stem) for path in folder.glob("charts/*.tgz")}
     # Helm wants every dependency to be there, even one that the values turn off.
-    if missing := [name for name in _describe(folder / "Chart.yaml")[1] if name not in present]:
+    dependencies = _read_chart(folder / "Chart.yaml").dependencies
+    if missing := [name for name in dependencies if name not in present]:
         raise ValueError(
             f"dependencies_chart is not built: {folder / 'charts'} lacks {', '.join(missing)}. "
             f"Run `helm dependency update` in {folder}."
@@ -54,8 +59,9 @@ def install_chart(
     if region.startswith("cn-") and not values.get(_AGENT, {}).get("hmaimage"):
         Annotations.of(scope).add_warning_v2(
             "sagekeel:china-agent-image",
-            f"AWS's chart may know no registry in {region} for the health agent, which node recovery needs. "
-            f"Name its image: chart_values={shown({_AGENT: {'hmaimage': 'URI'}})}.",
+            f"AWS's chart may know no registry in {region} for the health agent, which node "
+            "recovery needs. Name its image: "
+            f"chart_values={shown({_AGENT: {'hmaimage': 'URI'}})}.",
         )
     asset = Asset(scope, "ChartFiles", path=str(folder))
     helm_chart: Any = aws_eks.HelmChart if is_eks_v1(eks) else aws_eks_v2.HelmChart
@@ -80,11 +86,17 @@ def install_chart(
     return chart
 
 
-def _describe(path: Path) -> tuple[str, list[str]]:
-    """A Chart.yaml's own name, and those of its dependencies."""
+@dataclass(frozen=True)
+class _Chart:
+    name: str
+    dependencies: list[str]
+
+
+def _read_chart(path: Path) -> _Chart:
     try:
         chart = yaml.safe_load(path.read_bytes())
-        return str(chart["name"]), [str(entry["name"]) for entry in chart.get("dependencies") or ()]
+        name = str(chart["name"])
+        return _Chart(name, [str(entry["name"]) for entry in chart.get("dependencies") or ()])
     except (OSError, yaml.YAMLError) as error:
         raise ValueError(f"{path} cannot be read: {error}") from None
     except KeyError, TypeError:

@@ -1,4 +1,4 @@
-"""HyperPodCluster: puts the network, EKS, the chart, the nodes and the add-ons in the order that they need."""
+"""HyperPodCluster: the network, EKS, the chart, the nodes and the add-ons, in that order."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -37,12 +37,13 @@ class HyperPodCluster(Construct):
         cluster_name: By default, made from the stack's name and this construct's path.
         vpc: By default, a new one in two zones, or `eks_cluster`'s.
         vpc_subnets: By default, the VPC's private subnets.
-        eks_cluster: A cluster of `aws_eks` or `aws_eks_v2`, made or imported. By default, a new one.
+        eks_cluster: Of `aws_eks` or `aws_eks_v2`, made or imported. By default, a new one.
         admin_role: Who may use kubectl on a new EKS cluster. By default, only the deploy.
-        eks_options: More options of `aws_eks_v2.Cluster` for a new one, such as `version` or `endpoint_access`.
+        eks_options: More options of `aws_eks_v2.Cluster` for a new one, such as `version`.
         addons: Versions and values, by add-on name.
         existing_addons: The add-ons that `eks_cluster` has already, which are left alone.
-        model_reader_roles: More roles for `grant_model_read` to grant to, such as that of an existing S3 driver.
+        model_reader_roles: More roles for `grant_model_read` to grant to, such as that of an
+            existing S3 driver.
         node_recovery: Whether HyperPod reboots or replaces a faulty node.
     """
 
@@ -75,7 +76,7 @@ class HyperPodCluster(Construct):
         node_recovery: bool = True,
     ) -> None:
         super().__init__(scope, id)
-        # CloudFormation's own OIDC provider, in place of CDK's custom resource, whatever the app's flags say.
+        # Use CloudFormation's OIDC provider, not CDK's custom resource, whatever the app's flags.
         self.node.set_context("@aws-cdk/aws-eks:useNativeOidcProvider", True)
         check_groups(self, instance_groups)
         if cluster_name is None:
@@ -91,24 +92,26 @@ class HyperPodCluster(Construct):
                 f"existing_addons has {S3_DRIVER}, so give its role in model_reader_roles."
             )
 
-        vpc = eks_cluster.vpc if eks_cluster else vpc or make_vpc(self)
+        if eks_cluster:
+            vpc = eks_cluster.vpc
+        elif vpc is None:
+            vpc = make_vpc(self)
         subnets = private_subnets(vpc, vpc_subnets)
-        eks = self.eks_cluster = eks_cluster or make_eks(
-            self, vpc, subnets, admin_role, eks_options or {}
-        )
+        eks = eks_cluster or make_eks(self, vpc, subnets, admin_role, eks_options or {})
+        self.eks_cluster = eks
         installer = Addons(
             self, eks, own_cluster=not eks_cluster, settings=addons or {}, existing=existing_addons
         )
 
         self.security_group = node_security_group(self, vpc)
-        # EKS's own group opens the way to the control plane and the internet. It is also the one, found by its
-        # tag, to which the load balancer controller adds its rules.
+        # EKS's own group opens the way to the control plane and the internet. The load balancer
+        # controller also finds it by its tag, and adds its rules there.
         group_ids = [self.security_group.security_group_id, eks.cluster_security_group_id]
         all_subnets = [*subnets, *(subnet for group in instance_groups for subnet in group.subnets)]
         self.node_role = node_role(self, eks, all_subnets, group_ids)
 
-        # NodeProvisioningMode stays unset: in continuous mode a cluster is in service before it has any node.
-        # SageMaker makes the nodes' access entry itself.
+        # NodeProvisioningMode stays unset: in continuous mode, a cluster is in service before it
+        # has any node. SageMaker makes the nodes' access entry itself.
         self.resource = CfnCluster(
             self,
             "Resource",
@@ -149,13 +152,14 @@ class HyperPodCluster(Construct):
         tls_bucket: s3.IBucket | None = None,
         operator_role: iam.IRole | None = None,
         model_reader_roles: Sequence[iam.IRole] = (),
-    ) -> "HyperPodCluster":
+    ) -> HyperPodCluster:
         """A cluster that exists already, with its inference operator.
 
         Args:
-            tls_bucket: Where the operator publishes certificates. By default, endpoints leave that to the operator.
+            tls_bucket: Where the operator publishes certificates. By default, the operator decides.
             operator_role: For `grant_tls` to grant to. Without it, that grants nothing.
-            model_reader_roles: For `grant_model_read`, likewise. The S3 driver's role is the one that mounts models.
+            model_reader_roles: For `grant_model_read`, likewise. The S3 driver's role is the one
+                that mounts models.
         """
         cluster = _ImportedCluster(scope, id)
         cluster.eks_cluster = eks_cluster
@@ -171,7 +175,8 @@ class HyperPodCluster(Construct):
         """Let the cluster read the model at `prefix`. Depend on the result to wait for the grant.
 
         Args:
-            scope: Where the policy goes; by default, the cluster. For a bucket in a later stack, give that stack.
+            scope: Where the policy goes; by default, the cluster. For a bucket in a later stack,
+                give that stack.
         """
         return grant(
             scope or self, "ModelRead", self._model_readers, folder_reading(bucket, prefix)
@@ -189,7 +194,7 @@ class HyperPodCluster(Construct):
         output_uri: str | None = None,
         scope: Construct | None = None,
     ) -> Construct:
-        """Let the operator use your own certificate, keep records in a zone, or publish to a bucket of yours."""
+        """Let the operator use your certificate, keep records in a zone, or publish to a bucket."""
         statements = tls_management(certificate_arn, hosted_zone_id, output_uri)
         return grant(scope or self, "TlsGrant", self._operators, statements)
 
@@ -199,14 +204,8 @@ class HyperPodCluster(Construct):
         for group in groups:
             if script := group.script:
                 bucket = s3.Bucket.from_bucket_name(self, f"Scripts{len(grants)}", script["bucket"])
-                grants.append(
-                    grant(
-                        self,
-                        "ScriptRead",
-                        [self.node_role],
-                        folder_reading(bucket, script["folder"]),
-                    )
-                )
+                statements = folder_reading(bucket, script["folder"])
+                grants.append(grant(self, "ScriptRead", [self.node_role], statements))
         return grants
 
 
@@ -230,8 +229,10 @@ def _check_eks_choice(
             raise ValueError("existing_addons needs eks_cluster: a new EKS cluster has no add-ons.")
         return
     check_given_eks(eks_cluster)
-    for_new_eks["another vpc"] = vpc and vpc.vpc_id != eks_cluster.vpc.vpc_id
-    if given := [name for name, value in for_new_eks.items() if value]:
+    given = [name for name, value in for_new_eks.items() if value]
+    if vpc and vpc.vpc_id != eks_cluster.vpc.vpc_id:
+        given.append("another vpc")
+    if given:
         raise ValueError(
             f"{' and '.join(given)} cannot be given with eks_cluster, which has its own."
         )

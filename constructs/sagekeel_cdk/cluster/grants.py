@@ -1,6 +1,7 @@
-"""What a cluster's roles may do with the user's own resources: models, scripts, certificates and zones.
+"""What a cluster's roles may do with the user's models, scripts, certificates and zones.
 
-Each grant is a policy in the asker's stack, so that the roles' own stack never has to refer to the resource.
+Each grant is a policy in the stack that asks for it, so that the roles' own stack never has to
+refer to the resource.
 """
 
 import re
@@ -43,20 +44,14 @@ def tls_management(
         statements.append(allow("acm", "DescribeCertificate GetCertificate", [certificate_arn]))
     if hosted_zone_id:
         zone = f"arn:{Aws.PARTITION}:route53:::hostedzone/{hosted_zone_id}"
-        statements.append(
-            allow(
-                "route53", "GetHostedZone ListResourceRecordSets ChangeResourceRecordSets", [zone]
-            )
-        )
-    if (
-        output_uri
-        and output_uri.startswith("s3://")
-        and not output_uri.startswith(f"s3://{TLS_BUCKET_PREFIX}")
-    ):
-        objects = f"arn:{Aws.PARTITION}:s3:::{_as_pattern(output_uri.removeprefix('s3://'))}/*"
-        statements.append(
-            allow("s3", "GetObject PutObject PutObjectTagging DeleteObject", [objects])
-        )
+        actions = "GetHostedZone ListResourceRecordSets ChangeResourceRecordSets"
+        statements.append(allow("route53", actions, [zone]))
+    if output_uri and output_uri.startswith("s3://"):
+        folder = output_uri.removeprefix("s3://")
+        if not folder.startswith(TLS_BUCKET_PREFIX):
+            objects = f"arn:{Aws.PARTITION}:s3:::{_as_pattern(folder)}/*"
+            actions = "GetObject PutObject PutObjectTagging DeleteObject"
+            statements.append(allow("s3", actions, [objects]))
     return statements
 
 
@@ -66,26 +61,27 @@ def grant(
     """Something to depend on. It is empty when there is no role, or nothing to grant."""
     taken = sum(child.node.id.startswith(id) for child in scope.node.children)
     holder = Construct(scope, f"{id}{taken or ''}")
-    if roles and statements:
-        iam.Policy(
-            holder,
-            "Policy",
-            # CDK's default name leaves the stack out, so two stacks would overwrite each other's policy on a role.
-            policy_name=Names.unique_resource_name(holder, max_length=128),
-            roles=list(roles),
-            document=iam.PolicyDocument.from_json({"Statement": list(statements)}),
-        )
-        with suppress(
-            RuntimeError
-        ):  # CDK refuses an id with a stray bracket, as a prefix can have: that one shows.
-            acknowledge(
-                holder, "IAM5", "Every file in this one folder is needed.", **wildcards(statements)
-            )
+    if not (roles and statements):
+        return holder
+    iam.Policy(
+        holder,
+        "Policy",
+        # CDK's default name leaves the stack out, so on a shared role, one stack's policy would
+        # overwrite another's.
+        policy_name=Names.unique_resource_name(holder, max_length=128),
+        roles=list(roles),
+        document=iam.PolicyDocument.from_json({"Statement": list(statements)}),
+    )
+    # CDK refuses an id with a stray bracket, which a prefix can have. cdk-nag then reports it.
+    with suppress(RuntimeError):
+        reason = "Every file in this one folder is needed."
+        acknowledge(holder, "IAM5", reason, **wildcards(statements))
     return holder
 
 
 def _as_pattern(path: str) -> str:
     """A path in which IAM sees no wildcard and no variable."""
-    return (
-        path.strip("/") if is_unresolved(path) else re.sub(r"[*?$]", r"${\g<0>}", path.strip("/"))
-    )
+    path = path.strip("/")
+    if is_unresolved(path):
+        return path
+    return re.sub(r"[*?$]", r"${\g<0>}", path)

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cache
 from typing import Any
@@ -27,6 +27,7 @@ _SCRIPT = re.compile(r"s3://(?P<bucket>[^/]+)/(?P<folder>(.+/)?)(?P<file>[^/]+)"
 _OPTIONS = frozenset(inspect.signature(CfnCluster.ClusterInstanceGroupProperty).parameters)
 _COUNT = Range(0, 6758)
 _VOLUME_SIZE = Range(1, 16384)
+_SYSTEM_GROUP = 'InstanceGroup("system", instance_type="ml.m5.4xlarge")'
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,12 @@ class InstanceGroup:
     """Nodes of one instance type.
 
     Args:
-        volume_size_gb: An extra EBS volume on each node, mounted at /opt/sagemaker. None by default.
-        lifecycle_script: The s3:// URI of a script that each new node runs, with the rest of its folder beside it.
-        subnets: Where the nodes go, when the capacity is in one zone. By default, the cluster's subnets.
-        extra: More options of CDK's `CfnCluster.ClusterInstanceGroupProperty`, such as `training_plan_arn`.
+        volume_size_gb: An extra EBS volume on each node, at /opt/sagemaker. By default, none.
+        lifecycle_script: The s3:// URI of a script that each new node runs, with the rest of its
+            folder beside it.
+        subnets: Where the nodes go, when the capacity is in one zone. By default, the cluster's.
+        extra: More options of CDK's `CfnCluster.ClusterInstanceGroupProperty`, such as
+            `training_plan_arn`.
     """
 
     name: str
@@ -51,24 +54,24 @@ class InstanceGroup:
 
     def __post_init__(self) -> None:
         check_name("An instance group's name", self.name)
-        complaints = (
-            instance_type_complaint(self.instance_type),
-            _COUNT.complaint("instance_count", self.instance_count),
-            self.volume_size_gb is not None
-            and _VOLUME_SIZE.complaint("volume_size_gb", self.volume_size_gb),
-            self.lifecycle_script is not None
-            and not self.script
-            and f"lifecycle_script is {shown(self.lifecycle_script)}; it must be like s3://bucket/folder/on_create.sh.",
-            *(
-                f"extra has {shown(key)}, which is no option of an instance group.{did_you_mean(key, _OPTIONS)}"
-                for key in self.extra
-                if key not in _OPTIONS
-            ),
-        )
-        if any(complaints):
-            raise ValueError(
-                "\n".join(f"{self.name}: {complaint}" for complaint in complaints if complaint)
+        messages = [f"{self.name}: {complaint}" for complaint in self._complaints() if complaint]
+        if messages:
+            raise ValueError("\n".join(messages))
+
+    def _complaints(self) -> Iterator[str | None]:
+        yield instance_type_complaint(self.instance_type)
+        yield _COUNT.complaint("instance_count", self.instance_count)
+        if self.volume_size_gb is not None:
+            yield _VOLUME_SIZE.complaint("volume_size_gb", self.volume_size_gb)
+        if self.lifecycle_script is not None and not self.script:
+            yield (
+                f"lifecycle_script is {shown(self.lifecycle_script)}; "
+                "it must be like s3://bucket/folder/on_create.sh."
             )
+        for key in self.extra:
+            if key not in _OPTIONS:
+                hint = did_you_mean(key, _OPTIONS)
+                yield f"extra has {shown(key)}, which is no option of an instance group.{hint}"
 
     @property
     def script(self) -> re.Match[str] | None:
@@ -136,24 +139,24 @@ def check_groups(scope: Construct, groups: Sequence[InstanceGroup]) -> None:
     ]
     if not hosts:
         raise ValueError(
-            "instance_groups has no x86 node, so the add-ons and the inference operator would never start. "
-            'Add one, such as InstanceGroup("system", instance_type="ml.m5.4xlarge").'
+            "instance_groups has no x86 node, so the add-ons and the inference operator would "
+            f"never start. Add one, such as {_SYSTEM_GROUP}."
         )
-    if (
-        all(_SMALL.fullmatch(group.instance_type) for group in hosts)
-        and 0 < sum(g.instance_count for g in hosts) < 3
-    ):
+    are_all_small = all(_SMALL.fullmatch(group.instance_type) for group in hosts)
+    node_count = sum(group.instance_count for group in hosts)
+    if are_all_small and 0 < node_count < 3:  # A token is far below 0.
         Annotations.of(scope).add_warning_v2(
             "sagekeel:few-pods",
             "Each of these nodes holds at most 14 pods, and the add-ons alone run about 20, "
-            'so they may never start. Add a node, such as InstanceGroup("system", instance_type="ml.m5.4xlarge").',
+            f"so they may never start. Add a node, such as {_SYSTEM_GROUP}.",
         )
     for group in groups:
         if not is_unresolved(group.instance_type) and group.instance_type not in _instance_types():
+            hint = did_you_mean(group.instance_type, _instance_types())
             Annotations.of(scope).add_warning_v2(
                 "sagekeel:unknown-instance-type",
-                f"{group.name}: this version of botocore does not list {group.instance_type} for HyperPod. "
-                f"If AWS added it lately, carry on.{did_you_mean(group.instance_type, _instance_types())}",
+                f"{group.name}: this version of botocore does not list {group.instance_type} for "
+                f"HyperPod. If AWS added it lately, carry on.{hint}",
             )
 
 
@@ -161,14 +164,14 @@ def instance_type_complaint(value: object) -> str | None:
     if isinstance(value, str) and (is_unresolved(value) or _INSTANCE_TYPE.fullmatch(value)):
         return None
     hint = did_you_mean(str(value), _instance_types())
-    return f"instance_type is {shown(value)}; HyperPod's types are in lower case and look like ml.g5.8xlarge.{hint}"
+    return (
+        f"instance_type is {shown(value)}; "
+        f"HyperPod's types are in lower case and look like ml.g5.8xlarge.{hint}"
+    )
 
 
 @cache
 def _instance_types() -> frozenset[str]:
-    shape: Any = (
-        botocore.session.get_session()
-        .get_service_model("sagemaker")
-        .shape_for("ClusterInstanceType")
-    )
+    service = botocore.session.get_session().get_service_model("sagemaker")
+    shape: Any = service.shape_for("ClusterInstanceType")
     return frozenset(shape.enum)

@@ -19,10 +19,11 @@ def load_balancer_statements() -> list[Statement]:
         allow(_ELB, "Describe*"),
         allow(
             "ec2",
-            "DescribeAccountAttributes DescribeAddresses DescribeAvailabilityZones DescribeCoipPools DescribeInstances "
-            "DescribeInternetGateways DescribeIpamPools DescribeNetworkInterfaces DescribeRouteTables "
-            "DescribeSecurityGroups DescribeSubnets DescribeTags DescribeVpcPeeringConnections DescribeVpcs "
-            "GetCoipPoolUsage GetSecurityGroupsForVpc",
+            "DescribeAccountAttributes DescribeAddresses DescribeAvailabilityZones "
+            "DescribeCoipPools DescribeInstances DescribeInternetGateways DescribeIpamPools "
+            "DescribeNetworkInterfaces DescribeRouteTables DescribeSecurityGroups DescribeSubnets "
+            "DescribeTags DescribeVpcPeeringConnections DescribeVpcs GetCoipPoolUsage "
+            "GetSecurityGroupsForVpc",
         ),
         allow(
             "iam",
@@ -54,17 +55,18 @@ def load_balancer_statements() -> list[Statement]:
         allow(_ELB, "AddTags RemoveTags", balancers, Null=_OWNED_AND_KEEPING_THE_TAG),
         allow(
             _ELB,
-            "DeleteLoadBalancer DeleteTargetGroup ModifyCapacityReservation ModifyIpPools ModifyListenerAttributes "
-            "ModifyLoadBalancerAttributes ModifyTargetGroup ModifyTargetGroupAttributes SetIpAddressType "
-            "SetSecurityGroups SetSubnets",
+            "DeleteLoadBalancer DeleteTargetGroup ModifyCapacityReservation ModifyIpPools "
+            "ModifyListenerAttributes ModifyLoadBalancerAttributes ModifyTargetGroup "
+            "ModifyTargetGroupAttributes SetIpAddressType SetSecurityGroups SetSubnets",
             Null=_OWNED,
         ),
         allow(_ELB, "RegisterTargets DeregisterTargets", target_groups),
         # Listeners and their rules.
         allow(
             _ELB,
-            "CreateListener ModifyListener DeleteListener AddListenerCertificates RemoveListenerCertificates "
-            "CreateRule ModifyRule DeleteRule SetRulePriorities SetWebAcl",
+            "CreateListener ModifyListener DeleteListener AddListenerCertificates "
+            "RemoveListenerCertificates CreateRule ModifyRule DeleteRule SetRulePriorities "
+            "SetWebAcl",
         ),
         allow(_ELB, "AddTags RemoveTags", listeners),
         # What an Ingress's annotations can ask for.

@@ -1,4 +1,7 @@
-"""Tells cdk-nag why a resource of ours breaks an AwsSolutions rule. This goes through CDK, so cdk-nag is optional."""
+"""Tells cdk-nag why a resource of ours breaks an AwsSolutions rule.
+
+This goes through CDK, so cdk-nag is optional.
+"""
 
 import json
 from typing import Any
@@ -9,22 +12,20 @@ from constructs import IConstruct
 
 
 def acknowledge(scope: IConstruct, rule: str, reason: str, **findings: Any) -> None:
-    """Accept `rule` under `scope`. For the IAM rules, only the `Action`s, `Resource`s or `Policy`s that are listed."""
-    resolved: dict[str, list[Any]] = Stack.of(scope).resolve(findings)
-    ids = [
-        f"{rule}[{kind}::{_spelled(value)}]"
-        for kind, values in resolved.items()
-        for value in values
-    ]
-    rules = [
-        Acknowledgment(id=f"AwsSolutions-{id}", reason=reason)
-        for id in (ids if findings else [rule])
-    ]
+    """Accept `rule` under `scope`.
+
+    Args:
+        findings: For the IAM rules, the only `Action`s, `Resource`s or `Policy`s to accept.
+    """
+    ids = [] if findings else [rule]
+    for kind, values in Stack.of(scope).resolve(findings).items():
+        ids += [f"{rule}[{kind}::{_spelled(value)}]" for value in values]
+    rules = [Acknowledgment(id=f"AwsSolutions-{id}", reason=reason) for id in ids]
     Validations.of(scope).acknowledge(*rules)
 
 
 def acknowledge_managed_policies(scope: IConstruct, reason: str) -> None:
-    """Accept the managed policies that the roles under `scope` have now. One that a user adds later is reported."""
+    """Accept the managed policies that the roles under `scope` have now, and no later ones."""
     for role in scope.node.find_all():
         if isinstance(role, iam.CfnRole):
             acknowledge(role, "IAM4", reason, Policy=role.managed_policy_arns)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
+from aws_cdk import Annotations, aws_eks, aws_eks_v2, aws_lambda
 from aws_cdk import aws_ec2 as ec2
-from aws_cdk import aws_eks, aws_eks_v2, aws_lambda
 from aws_cdk import aws_iam as iam
 from aws_cdk.lambda_layer_kubectl_v34 import KubectlV34Layer
 from constructs import Construct
@@ -14,9 +14,13 @@ from sagekeel_cdk.cluster.nag import acknowledge, acknowledge_managed_policies
 # To a type checker, CDK's classes do not fit their own interfaces, so both are named.
 EksCluster = aws_eks.ICluster | aws_eks.Cluster | aws_eks_v2.ICluster | aws_eks_v2.Cluster
 
+# To change the default would upgrade live clusters unasked.
+_DEFAULT_VERSION = "1.34"
+_OLDEST_SUPPORTED_MINOR = 35
+
 
 def is_eks_v1(cluster: EksCluster) -> bool:
-    """Whether a cluster is of `aws_eks` rather than `aws_eks_v2`. Imported ones have no class to tell them by."""
+    """Whether it is of `aws_eks` and not `aws_eks_v2`. An imported one has no telling class."""
     return hasattr(cluster, "kubectl_role")
 
 
@@ -36,8 +40,8 @@ def make_eks(
             "EKS needs subnets in two zones, and vpc_subnets selects one subnet. "
             "To keep nodes in one zone, give their InstanceGroup its own subnets."
         )
-    settings = {
-        "version": aws_eks_v2.KubernetesVersion.V1_34,
+    settings: dict[str, Any] = {
+        "version": aws_eks_v2.KubernetesVersion.of(_DEFAULT_VERSION),
         "vpc": vpc,
         "vpc_subnets": [ec2.SubnetSelection(subnets=subnets)],
         # HyperPod brings the nodes, so neither Auto Mode nor a node group.
@@ -54,6 +58,7 @@ def make_eks(
         )
     cluster = aws_eks_v2.Cluster(scope, "Eks", **settings)
     _acknowledge_cdk_defaults(cluster)
+    _warn_of_extended_support(scope, settings["version"].version)
     return cluster
 
 
@@ -64,8 +69,8 @@ def check_given_eks(cluster: EksCluster) -> None:
         aws_eks.AuthenticationMode.API_AND_CONFIG_MAP,
     ):
         raise ValueError(
-            "eks_cluster authenticates by ConfigMap alone, and HyperPod's nodes join through access entries. "
-            "Give it authentication_mode=AuthenticationMode.API_AND_CONFIG_MAP."
+            "eks_cluster authenticates by ConfigMap alone, and HyperPod's nodes join through "
+            "access entries. Give it authentication_mode=AuthenticationMode.API_AND_CONFIG_MAP."
         )
     needed = ["vpc", "cluster_security_group_id", "open_id_connect_provider"]
     if not is_eks_v1(cluster):
@@ -73,6 +78,18 @@ def check_given_eks(cluster: EksCluster) -> None:
     if missing := [name for name in needed if not _knows(cluster, name)]:
         raise ValueError(
             f"eks_cluster has no {', '.join(missing)}. Give them where it is made or imported."
+        )
+
+
+def _warn_of_extended_support(scope: Construct, version: str) -> None:
+    minor = version.removeprefix("1.")
+    if minor.isdecimal() and int(minor) < _OLDEST_SUPPORTED_MINOR:
+        Annotations.of(scope).add_warning_v2(
+            "sagekeel:eks-version",
+            f"Kubernetes {version} is past EKS's standard support, so the cluster costs more for "
+            'each hour. Give eks_options={"version": aws_eks_v2.KubernetesVersion.'
+            f"V1_{_OLDEST_SUPPORTED_MINOR}}}. That upgrades a cluster that exists, which EKS does "
+            "one minor version at a time.",
         )
 
 
@@ -87,8 +104,8 @@ def _acknowledge_cdk_defaults(cluster: aws_eks_v2.Cluster) -> None:
     acknowledge(
         cluster.node.find_child("Resource"),
         "EKS1",
-        "As in AWS's HyperPod reference, kubectl reaches the API from outside the VPC, with IAM credentials. "
-        "eks_options can make the endpoint private.",
+        "As in AWS's HyperPod reference, kubectl reaches the API from outside the VPC, with IAM "
+        "credentials. eks_options can make the endpoint private.",
     )
     acknowledge_managed_policies(
         cluster, "CDK attaches these to the EKS cluster's role and its kubectl provider's."

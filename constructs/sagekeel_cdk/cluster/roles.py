@@ -12,8 +12,8 @@ from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.cluster.nag import acknowledge, acknowledge_managed_policies
 from sagekeel_cdk.cluster.orchestrator import EksCluster
 
-Statement = dict[str, Any]
-"""An IAM statement as JSON. Each role holds its own inline, so that none is detached while an add-on still runs."""
+type Statement = dict[str, Any]
+"""An IAM statement. Each role holds its own inline, so none is detached while an add-on runs."""
 
 _SAGEMAKER = "sagemaker.amazonaws.com"
 
@@ -21,21 +21,24 @@ _SAGEMAKER = "sagemaker.amazonaws.com"
 def allow(
     service: str, actions: str, resources: Sequence[str] = ("*",), **conditions: Mapping[str, Any]
 ) -> Statement:
-    """A statement for a service's `actions`, which are separated by spaces. Keywords are condition operators."""
-    statement = {
+    """`actions` are separated by spaces. Each keyword is a condition's operator."""
+    statement: Statement = {
         "Effect": "Allow",
-        "Action": [f"{service}:{a}" for a in actions.split()],
+        "Action": [f"{service}:{action}" for action in actions.split()],
         "Resource": list(resources),
     }
-    return {**statement, "Condition": conditions} if conditions else statement
+    if conditions:
+        statement["Condition"] = conditions
+    return statement
 
 
 def wildcards(statements: Sequence[Statement]) -> dict[str, list[str]]:
     """The actions and the resources that cdk-nag asks a reason for."""
-    return {
-        key: sorted({v for s in statements for v in s[key] if "*" in v})
-        for key in ("Action", "Resource")
-    }
+    found = {}
+    for key in ("Action", "Resource"):
+        values = {value for statement in statements for value in statement[key]}
+        found[key] = sorted(value for value in values if "*" in value)
+    return found
 
 
 def arn(service: str, resource: str) -> str:
@@ -49,7 +52,7 @@ def node_role(
     subnets: Sequence[ec2.ISubnet],
     security_group_ids: Sequence[str],
 ) -> iam.Role:
-    """What SageMaker needs to put nodes in the VPC, and what the VPC CNI and the kubelet need on them."""
+    """What SageMaker needs to put nodes in the VPC, and what the CNI and the kubelet need."""
     network = [
         arn("ec2", "instance/*"),
         arn("ec2", "network-interface/*"),
@@ -60,20 +63,22 @@ def node_role(
     statements = [
         allow(
             "ec2",
-            "CreateNetworkInterface DeleteNetworkInterface AttachNetworkInterface ModifyNetworkInterfaceAttribute "
-            "CreateNetworkInterfacePermission DeleteNetworkInterfacePermission "
-            "AssignPrivateIpAddresses UnassignPrivateIpAddresses",
+            "CreateNetworkInterface DeleteNetworkInterface AttachNetworkInterface "
+            "ModifyNetworkInterfaceAttribute CreateNetworkInterfacePermission "
+            "DeleteNetworkInterfacePermission AssignPrivateIpAddresses UnassignPrivateIpAddresses",
             network,
         ),
         allow("ec2", "CreateTags", [arn("ec2", "network-interface/*")]),
         allow(
             "ec2",
-            "DetachNetworkInterface DescribeNetworkInterfaces DescribeVpcs DescribeSubnets DescribeSecurityGroups "
-            "DescribeDhcpOptions DescribeInstances DescribeInstanceTypes DescribeTags",
+            "DetachNetworkInterface DescribeNetworkInterfaces DescribeVpcs DescribeSubnets "
+            "DescribeSecurityGroups DescribeDhcpOptions DescribeInstances DescribeInstanceTypes "
+            "DescribeTags",
         ),
         allow(
             "ecr",
-            "GetAuthorizationToken BatchCheckLayerAvailability BatchGetImage GetDownloadUrlForLayer",
+            "GetAuthorizationToken BatchCheckLayerAvailability BatchGetImage "
+            "GetDownloadUrlForLayer",
         ),
         allow("eks-auth", "AssumeRoleForPodIdentity", [eks.cluster_arn]),
         allow("cloudwatch", "DescribeAlarms"),
@@ -85,8 +90,10 @@ def node_role(
         iam.ServicePrincipal(_SAGEMAKER),
         managed_policy="AmazonSageMakerClusterInstanceRolePolicy",
         statements=statements,
-        why_wildcards="Instances and network interfaces are made at run time, system images come from AWS's "
-        "registries, and Describe calls take no resource.",
+        why_wildcards=(
+            "Instances and network interfaces are made at run time, system images come from AWS's "
+            "registries, and Describe calls take no resource."
+        ),
     )
 
 
@@ -99,7 +106,7 @@ def service_account_role(
     sagemaker_too: bool = False,
     **options: Any,
 ) -> iam.Role:
-    """A role for the service account `namespace:name` of this one cluster, through its OIDC provider."""
+    """A role for the service account `namespace:name` of this one cluster, through OIDC."""
     provider = eks.open_id_connect_provider
     issuer = provider.open_id_connect_provider_issuer
     claims = {
@@ -121,13 +128,12 @@ def service_account_role(
     role = _role(
         scope, id, iam.WebIdentityPrincipal(provider.open_id_connect_provider_arn), **options
     )
-    document = {"Version": "2012-10-17", "Statement": trust}
-    # A key in a template cannot wait for deploy time, as a new cluster's issuer must. CloudFormation also takes the
-    # document as text, which spares each role a custom resource.
-    resource = cast(iam.CfnRole, role.node.default_child)
-    resource.assume_role_policy_document = (
-        Stack.of(scope).to_json_string(document) if is_unresolved(issuer) else document
-    )
+    document: Any = {"Version": "2012-10-17", "Statement": trust}
+    if is_unresolved(issuer):
+        # A key in a template cannot be a token. CloudFormation also takes the document as text,
+        # which spares each role a custom resource.
+        document = Stack.of(scope).to_json_string(document)
+    cast(iam.CfnRole, role.node.default_child).assume_role_policy_document = document
     return role
 
 
@@ -141,9 +147,9 @@ def _role(
     statements: Sequence[Statement] = (),
     why_wildcards: str = "",
 ) -> iam.Role:
-    inline = (
-        {id: iam.PolicyDocument.from_json({"Statement": list(statements)})} if statements else None
-    )
+    inline = None
+    if statements:
+        inline = {id: iam.PolicyDocument.from_json({"Statement": list(statements)})}
     role = iam.Role(scope, id, assumed_by=principal, role_name=name, inline_policies=inline)
     if managed_policy:
         role.add_managed_policy(iam.ManagedPolicy.from_aws_managed_policy_name(managed_policy))

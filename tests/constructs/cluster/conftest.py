@@ -13,7 +13,7 @@ STACK_ID = (
 
 
 class Deployed:
-    """One stack's resources, with `<LogicalId>` or `<LogicalId.Attribute>` in place of each reference."""
+    """One stack's resources, with `<LogicalId>` or `<LogicalId.Attribute>` for each reference."""
 
     def __init__(self, template):
         self.template = template

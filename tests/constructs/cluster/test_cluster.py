@@ -27,6 +27,7 @@ PREREQUISITES = {
 def app(new_app, make):
     app = new_app()
     make(Stack(app, "Serving"))
+    make(Stack(app, "Current"), eks_options={"version": aws_eks_v2.KubernetesVersion.V1_35})
     make(Stack(app, "China", env=Environment(region="cn-north-1")))
 
     stack = Stack(app, "Two")
@@ -303,7 +304,7 @@ def test_two_clusters_share_no_name(stacks):
         for stack in stacks.values()
         for id in stack.ids("AWS::SageMaker::Cluster")
     ]
-    assert len({cluster["ClusterName"] for cluster in clusters}) == len(clusters) == 4
+    assert len({cluster["ClusterName"] for cluster in clusters}) == len(clusters) == 5
 
 
 def test_instance_group_options_reach_sagemaker(stacks):
@@ -398,8 +399,14 @@ def test_in_china_no_arn_or_host_assumes_the_aws_partition(stacks):
     }
 
 
-def test_only_in_china_is_there_a_warning_and_it_is_about_the_health_agents_image(
-    app, synth_warnings
-):
-    assert synth_warnings(app.node.find_child("Serving")) == []
+def test_only_in_china_is_there_a_warning_about_the_health_agents_image(app, synth_warnings):
+    assert synth_warnings(app.node.find_child("Current")) == []
     assert any("hmaimage" in text for _, text in synth_warnings(app.node.find_child("China")))
+
+
+def test_the_default_version_upgrades_no_cluster_and_warns_that_its_support_has_ended(
+    app, stacks, synth_warnings
+):
+    assert stacks["Serving"].only("AWS::EKS::Cluster")["Version"] == "1.34"
+    ((_, text),) = synth_warnings(app.node.find_child("Serving"))
+    assert "1.34 is past EKS's standard support" in text
