@@ -247,6 +247,7 @@ def tls(chart):
         (lambda chart: chart.objects.pop(), (), "no Deployment and no StatefulSet"),
         (lambda chart: chart.objects.append(renamed(chart.service, "chat-peers")), (), "is taken"),
         (lambda chart: chart.model.update(name="sagekeel"), (), "Rename yours"),
+        (lambda chart: chart.model["ports"][0].update(containerPort="8000"), (), "quotes off"),
         (None, ("--workload", "chta"), "Did you mean chat?"),
         (None, ("--container", "main"), "only server"),
         (None, ("--listen", "127.0.0.1:8081"), "with no host"),

@@ -6,9 +6,9 @@ from sagekeel.add_sidecar.discovery import title_of
 from sagekeel.add_sidecar.plan import Plan
 from sagekeel.inference.containers import is_ordinary, port_number, servers, tcp_ports
 from sagekeel.inference.kinds import Manifest
-from sagekeel.inference.services import is_headless, may_share_namespace, pod_labels, target_ports
+from sagekeel.inference.services import SelectorIndex, is_headless, target_ports
 from sagekeel.inference.variables import setting_in
-from sagekeel.nested import mapping_at, value_at
+from sagekeel.nested import value_at
 
 
 def two_steps(service: Manifest, plan: Plan) -> str:
@@ -23,20 +23,19 @@ def two_steps(service: Manifest, plan: Plan) -> str:
     )
 
 
-def advice_on(plan: Plan, network_policies: list[Manifest]) -> Iterator[str]:
+def advice_on(plan: Plan, network_policies: SelectorIndex) -> Iterator[str]:
     """For a workload that has not been changed yet."""
     if setting_in(plan.sidecar.variables, "max_concurrent_requests") == 0:
         yield "The sidecar will limit nothing. Give --max-concurrent-requests N."
     if not plan.is_first_time:
         return
     yield from _ways_around(plan)
-    for policy in network_policies:
-        if _may_select(policy, plan.workload):
-            yield (
-                f"First make sure that the {title_of(policy)} lets callers reach port "
-                f"{plan.sidecar.port}, and these pods reach each other there and at "
-                f"{plan.sidecar.admin_port}."
-            )
+    for policy in network_policies.selecting(plan.workload):
+        yield (
+            f"First make sure that the {title_of(policy)} lets callers reach port "
+            f"{plan.sidecar.port}, and these pods reach each other there and at "
+            f"{plan.sidecar.admin_port}."
+        )
     if value_at(plan.workload, "spec", "strategy", "type") == "Recreate":
         yield "Its strategy is Recreate, so each rollout stops all pods before it starts any."
     others = [
@@ -71,10 +70,3 @@ def _ways_around(plan: Plan) -> Iterator[str]:
     for declared in tcp_ports(plan.model):
         if value_at(declared, "containerPort") == plan.model_port and declared.get("hostPort"):
             yield f"Requests to hostPort {declared['hostPort']} still go around the sidecar."
-
-
-def _may_select(policy: Manifest, workload: Manifest) -> bool:
-    labels = pod_labels(workload)
-    wanted = mapping_at(policy, "spec", "podSelector", "matchLabels")
-    matches = all(labels.get(key) == value for key, value in wanted.items())
-    return matches and may_share_namespace(policy, workload)

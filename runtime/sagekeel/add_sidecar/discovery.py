@@ -12,12 +12,15 @@ from sagekeel.inference.containers import (
     port_number,
     port_numbers,
     servers,
+    tcp_ports,
 )
 from sagekeel.inference.kinds import POD, WORKLOADS, Manifest, containers, sidecar_path
 from sagekeel.nested import value_at
 from sagekeel.problems import Path, did_you_mean, shown
+from sagekeel.ranges import Range
 
 _MOST_LISTED = 10
+_PORT = Range(1, 65535, set_by="Kubernetes")
 _TEMPLATE = ("spec", "template")
 # The parts that are edited, and what each must be if it is there.
 _SHAPES: dict[Path, tuple[type, str]] = {
@@ -86,8 +89,12 @@ def check_shape(workload: Manifest) -> None:
             raise SagekeelError(
                 f"{'.'.join(map(str, path))} is {shown(value)}; it must be {words}."
             )
-    if not all(isinstance(value_at(each, "name"), str) for _, each in containers(workload)):
-        raise SagekeelError("Each container must have a name.")
+    for _, container in containers(workload):
+        if not isinstance(value_at(container, "name"), str):
+            raise SagekeelError("Each container must have a name.")
+        for port in tcp_ports(container):
+            if complaint := _PORT.complaint("containerPort", value_at(port, "containerPort")):
+                raise SagekeelError(complaint)
 
 
 def model_container(workload: Manifest, name: str | None, known_ports: set[int]) -> Any:

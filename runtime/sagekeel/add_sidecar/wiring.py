@@ -21,7 +21,13 @@ from sagekeel.inference.pod.sidecar import (
     scrape_annotations,
     with_sidecar,
 )
-from sagekeel.inference.services import Services, is_headless, pod_labels, target_ports
+from sagekeel.inference.services import (
+    SelectorIndex,
+    Services,
+    is_headless,
+    pod_labels,
+    target_ports,
+)
 from sagekeel.nested import mapping_at, merged, value_at
 
 _MODEL_PORT_NAME = "sagekeel-model"
@@ -50,7 +56,10 @@ def wire(objects: list[Manifest], options: Options) -> tuple[list[Manifest], lis
     services = Services(objects)
     plans = list(_plans(objects, workloads, services, options))
     routes = {id(workload): list(_routes(workload, services)) for workload in workloads}
-    policies = [each for each in objects if each.get("kind") == "NetworkPolicy"]
+    policies = SelectorIndex(
+        (each for each in objects if each.get("kind") == "NetworkPolicy"),
+        ("spec", "podSelector", "matchLabels"),
+    )
     notes = []
     for plan in plans:
         notes += [f"{title_of(plan.workload)}: {note}" for note in advice_on(plan, policies)]

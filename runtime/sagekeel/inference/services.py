@@ -1,6 +1,6 @@
 """Which Services lead to a workload's pods, and to which of their ports."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -8,30 +8,39 @@ from sagekeel.nested import items_at, mapping_at, value_at
 from sagekeel.problems import Path
 from sagekeel.sources.document import Document
 
+type _Label = tuple[str, str]
 
-class Services:
-    """The Services among some Kubernetes objects, indexed so that a search does not read all."""
+_SERVICE_SELECTOR = ("spec", "selector")
 
-    def __init__(self, objects: Iterable[Any]) -> None:
-        services = [each for each in objects if _is_service(each)]
-        uses: dict[tuple[str, str], int] = defaultdict(int)
-        for service in services:
-            for label in _pairs(_selector(service)):
-                uses[label] += 1
+
+class SelectorIndex:
+    """Objects that select pods by their labels, indexed so that a search does not read all."""
+
+    def __init__(self, objects: Iterable[Any], selector_path: Path) -> None:
+        selecting = [(each, _pairs(mapping_at(each, *selector_path))) for each in objects]
+        uses = Counter(label for _, selector in selecting for label in selector)
         # A pod must have every label of a selector, so the rarest one is enough to find it by.
-        self._by_label: dict[tuple[str, str], list[Any]] = defaultdict(list)
-        for service in services:
-            rarest = min(_pairs(_selector(service)), key=uses.__getitem__)
-            self._by_label[rarest].append(service)
+        # An empty selector takes every pod, and goes under None.
+        self._by_label: dict[_Label | None, list[tuple[Any, set[_Label]]]] = defaultdict(list)
+        for manifest, selector in selecting:
+            rarest = min(sorted(selector), key=uses.__getitem__, default=None)
+            self._by_label[rarest].append((manifest, selector))
 
     def selecting(self, workload: object) -> list[Any]:
         labels = _pairs(pod_labels(workload))
         return [
-            service
-            for label in sorted(labels)
-            for service in self._by_label.get(label, ())
-            if _pairs(_selector(service)) <= labels and may_share_namespace(service, workload)
+            manifest
+            for label in (None, *sorted(labels))
+            for manifest, selector in self._by_label.get(label, ())
+            if selector <= labels and _may_share_namespace(manifest, workload)
         ]
+
+
+class Services(SelectorIndex):
+    """The Services among some Kubernetes objects."""
+
+    def __init__(self, objects: Iterable[Any]) -> None:
+        super().__init__(filter(_is_service, objects), _SERVICE_SELECTOR)
 
 
 class ServicesByFile:
@@ -56,7 +65,7 @@ def pod_labels(workload: object) -> dict[str, Any]:
     return mapping_at(workload, "spec", "template", "metadata", "labels")
 
 
-def may_share_namespace(one: object, other: object) -> bool:
+def _may_share_namespace(one: object, other: object) -> bool:
     """An object that names no namespace goes wherever it is applied."""
     namespace = value_at(one, "metadata", "namespace")
     other_namespace = value_at(other, "metadata", "namespace")
@@ -79,12 +88,8 @@ def _is_service(manifest: object) -> bool:
     is_core_service = (
         value_at(manifest, "kind") == "Service" and value_at(manifest, "apiVersion") == "v1"
     )
-    return is_core_service and bool(_selector(manifest))
+    return is_core_service and bool(mapping_at(manifest, *_SERVICE_SELECTOR))
 
 
-def _selector(service: object) -> dict[str, Any]:
-    return mapping_at(service, "spec", "selector")
-
-
-def _pairs(labels: Mapping[str, Any]) -> set[tuple[str, str]]:
+def _pairs(labels: Mapping[str, Any]) -> set[_Label]:
     return {(key, str(value)) for key, value in labels.items()}
