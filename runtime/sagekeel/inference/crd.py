@@ -14,7 +14,7 @@ from sagekeel.inference.manifest.openapi import LIST_KEYS, Schema, schema_of
 from sagekeel.nested import items_at, value_at
 from sagekeel.sources import read_values
 
-Crd = dict[str, Any]
+type Crd = dict[str, Any]
 
 _MODELS: dict[str, dict[str, object]] = {
     ENDPOINT_CONFIG: {"v1": EndpointConfig, "v1alpha1": EndpointConfigV1alpha1},
@@ -32,7 +32,7 @@ _KEYWORD_TYPES: dict[str, type | tuple[type, ...]] = {
 
 
 def generated_crds() -> list[Crd]:
-    """CRDs for the kinds that the constructs write: the operator's, from our models, and KEDA's, with any spec."""
+    """CRDs for what the constructs write: the operator's kinds, and KEDA's with any spec."""
     anything = {"v1alpha1": schema_of(object)}
     return [
         *(_crd(GROUP, kind, spec_schemas(kind)) for kind in _MODELS),
@@ -47,17 +47,19 @@ def spec_schemas(kind: str) -> dict[str, Schema]:
 
 
 def spec_schemas_in(crds: Sequence[Crd], kind: str) -> dict[str, Schema]:
-    """The schema of a kind's spec for each version that `crds` serve; empty if they do not define the kind."""
-    return {
-        str(value_at(version, "name")): value_at(
-            version, "schema", "openAPIV3Schema", "properties", "spec"
-        )
-        or {}
-        for crd in crds
-        if (value_at(crd, "spec", "group"), value_at(crd, "spec", "names", "kind")) == (GROUP, kind)
-        for _, version in items_at(crd, "spec", "versions")
-        if value_at(version, "served")
-    }
+    """The schema of a kind's spec for each version that `crds` serve, if they define the kind."""
+    schemas = {}
+    for crd in crds:
+        if (
+            value_at(crd, "spec", "group") != GROUP
+            or value_at(crd, "spec", "names", "kind") != kind
+        ):
+            continue
+        for _, version in items_at(crd, "spec", "versions"):
+            if value_at(version, "served"):
+                spec = value_at(version, "schema", "openAPIV3Schema", "properties", "spec")
+                schemas[str(value_at(version, "name"))] = spec or {}
+    return schemas
 
 
 def read_crds(path: str | PathLike[str]) -> list[Crd]:

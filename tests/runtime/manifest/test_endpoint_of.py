@@ -46,6 +46,15 @@ def test_a_deployment_gives_its_sidecars_settings_without_addresses(deployment):
     )
 
 
+def test_a_fleet_gives_its_peers_its_order_and_its_fewest_pods(deployment):
+    manifest = deployment(PEERS="chat-peers.a.svc", PRIORITIES="chat=10", TENANT_HEADER="x-team")
+    manifest["metadata"]["annotations"] = {"sagekeel/min-replicas": "2"}
+    fleet = endpoint_of(manifest)
+    assert (fleet.peers, fleet.min_replicas) == (True, 2)
+    assert (fleet.priorities, fleet.tenant_header) == ({"chat": 10}, "x-team")
+    assert not endpoint_of(deployment(PEERS="")).peers
+
+
 def test_a_deployment_without_our_sidecar_is_no_endpoint(deployment):
     assert endpoint_of(deployment()) is None
 

@@ -78,7 +78,8 @@ def test_junk_anywhere_gives_problems_and_never_a_traceback(
 
 def test_the_models_are_built_only_when_a_manifest_is_checked():
     code = (
-        "import sys, sagekeel.inference.endpoint, sagekeel.lint.manifest as rules; rules.is_ours({});"
+        "import sys, sagekeel.inference.endpoint, sagekeel.lint.manifest as rules;"
+        "rules.is_ours({});"
         "print([name for name in sys.modules if name.startswith('sagekeel.inference.manifest')])"
     )
     assert (

@@ -9,6 +9,8 @@ LIMITS = "spec.worker.requestLimits"
 SOURCE = "spec.modelSourceConfig"
 RESOURCES = "spec.worker.resources"
 LATER = token_for("Parameter")
+PINNED_MODEL = {"modelId": "owner/model", "commitSHA": "a" * 40}
+PROBE = {"tcpSocket": {"port": 8000}}
 
 
 def only(manifest):
@@ -176,6 +178,30 @@ def only(manifest):
             "spec.autoScalingSpec.prometheusTrigger",
             "Move it into the list",
         ),
+        (
+            {RESOURCES: {"requests": {"memory": "2e9"}, "limits": {"memory": "1Gi"}}},
+            "SK431",
+            f"{RESOURCES}.requests.memory",
+            "above its limit",
+        ),
+        (
+            {SOURCE: {"modelSourceType": "huggingface", "huggingFaceModel": PINNED_MODEL}},
+            "SK432",
+            f"{SOURCE}.huggingFaceModel.commitSHA",
+            "without prefetch",
+        ),
+        (
+            {"spec.intelligentRoutingSpec.enabled": True},
+            "SK435",
+            "spec.invocationEndpoint",
+            "v1/chat/completions",
+        ),
+        (
+            {"spec.worker.probes.livenessProbe": PROBE},
+            "SK436",
+            "spec.worker.probes.livenessProbe",
+            "over 30 s to load",
+        ),
         ({"spec.instanceType": ...}, "SK433", "spec", "No nodes"),
         (
             {"spec.worker.modelInvocationPort.containerPort": 8081},
@@ -206,6 +232,17 @@ def test_one_mistake_gives_one_problem_at_its_place(config, changes, code, place
         {"metadata.name": LATER, "spec.replicas": -1.888e289, f"{LIMITS}.maxQueueSize": LATER},
         {LIMITS: LATER, SOURCE: LATER, "spec.autoScalingSpec.minReplicaCount": LATER},
         {"spec.dnsConfig.hostedZoneId": LATER, "spec.tlsConfig": LATER},
+        {SOURCE: {"modelSourceType": "kubernetesVolume"}, "spec.kubernetes.volumes": LATER},
+        {SOURCE: {"modelSourceType": "kubernetesVolume"}, "spec.kubernetes.volumes": [LATER]},
+        {"spec.intelligentRoutingSpec.enabled": True, "spec.invocationEndpoint": "v1/completions"},
+        {"spec.worker.probes": {"livenessProbe": PROBE, "startupProbe": PROBE}},
+        {
+            SOURCE: {
+                "modelSourceType": "huggingface",
+                "huggingFaceModel": PINNED_MODEL,
+                "prefetchEnabled": True,
+            }
+        },
     ],
 )
 def test_nulls_defaults_and_deploy_time_values_pass(config, changes):

@@ -1,1 +1,1 @@
-"""Typed models of the manifests that carry request limits, and the schemas that follow from them."""
+"""Typed models of the manifests that carry request limits, and their schemas."""

@@ -4,7 +4,10 @@ from typing import Annotated, Literal, TypedDict
 
 from sagekeel.inference.manifest.kubernetes import Count, NameAndValue
 
-_WORKSPACE = r"^https:\/\/aps-workspaces\.[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)*\.amazonaws\.com\/workspaces\/ws-[a-zA-Z0-9-]+$|^$"
+_WORKSPACE = (
+    r"^https:\/\/aps-workspaces\.[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)*\.amazonaws\.com"
+    r"\/workspaces\/ws-[a-zA-Z0-9-]+$|^$"
+)
 
 
 class _Trigger(TypedDict, total=False):
