@@ -1,4 +1,4 @@
-"""Inference on HyperPod, with request limits: under AWS's operator, or as a Deployment with our sidecar."""
+"""Inference on HyperPod with request limits: under AWS's operator, or with our sidecar."""
 
 from sagekeel_cdk.inference.deployment import InferenceDeployment
 from sagekeel_cdk.inference.endpoint import InferenceEndpoint

@@ -175,7 +175,7 @@ class InferenceDeployment(Construct):
         if model_metrics_path not in (setting_in(settings, "exempt_paths") or ()):
             model_metrics_path = None  # Each scrape would take a slot.
         sidecar = Sidecar(
-            image=image_uri(sidecar_image or build_image(self, architecture(instance_type))),
+            image=image_uri(sidecar_image or build_image(self, architecture(instance_type)), self),
             variables=settings,
             drain_seconds=drain_seconds,
             stop_delay_seconds=(
@@ -184,13 +184,13 @@ class InferenceDeployment(Construct):
         )
 
         claims = Claims(self.name, namespace, target.digest)
-        downloader = image_uri(download_image or image)
+        downloader = image_uri(download_image or image, self)
         previous = [storage_for(id, each, claims, downloader) for each in previous_models]
         plan = ModelDeployment(
             name=self.name,
             namespace=namespace,
             model={
-                "image": image_uri(image),
+                "image": image_uri(image, self),
                 "command": command,
                 "args": args,
                 "env": variables(id, environment),

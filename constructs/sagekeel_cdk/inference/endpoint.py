@@ -143,7 +143,7 @@ class InferenceEndpoint(Construct):
         if model.volume:
             spec.put("kubernetes.volumes", model=[model.volume])
         spec.put("kubernetes.serviceAccountName", service_account_name=service_account_name)
-        spec.put("worker.image", image=image_uri(image))
+        spec.put("worker.image", image=image_uri(image, self))
         spec.put("worker.command", command=command)
         spec.put("worker.args", args=args)
         spec.put("worker.environmentVariables", environment=variables(id, environment))

@@ -11,7 +11,7 @@ from sagekeel_cdk.inference.option_checks import check_options
 
 @dataclass(frozen=True)
 class SecretKey:
-    """One key of a Kubernetes Secret in the pod's namespace. Only the reference reaches the template."""
+    """One key of a Secret in the pod's namespace. Only the reference reaches the template."""
 
     name: str
     key: str = "token"
@@ -29,7 +29,7 @@ class SecretKey:
         return {"name": self.name, "key": self.key}
 
 
-Environment = Mapping[str, str | float | bool | SecretKey]
+type Environment = Mapping[str, str | float | bool | SecretKey]
 
 
 def variables(subject: str, environment: Environment | None) -> list[dict[str, Any]] | None:
@@ -38,17 +38,17 @@ def variables(subject: str, environment: Environment | None) -> list[dict[str, A
         raise ValueError(
             f"{subject}: environment is {shown(environment)}; it must map names to values."
         )
-    return (
-        [{"name": name, **_source(value)} for name, value in environment.items()]
-        if environment
-        else None
-    )
+    if not environment:
+        return None
+    return [{"name": name, **_source(value)} for name, value in environment.items()]
 
 
 def _source(value: object) -> dict[str, Any]:
     if isinstance(value, SecretKey):
         return {"valueFrom": {"secretKeyRef": value.to_json()}}
-    return {"value": str(value).lower() if isinstance(value, bool) else as_text(value)}
+    if isinstance(value, bool):
+        return {"value": str(value).lower()}
+    return {"value": as_text(value)}
 
 
 def as_text(value: object) -> Any:

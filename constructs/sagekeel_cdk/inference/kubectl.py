@@ -71,7 +71,7 @@ class Kubectl:
         namespace: str,
         which: str,
         json_path: str,
-        again_for: Manifest | None = None,
+        again_for: object = None,
     ) -> str:
         """What `kubectl get` prints, as a token. The deploy waits until it prints anything.
 
@@ -102,34 +102,70 @@ class Kubectl:
             namespace=namespace_of(manifest),
             which=named(manifest),
             json_path=f".items[?({condition})].metadata.name",
-            again_for=manifest,
+            again_for=manifest["spec"],
         )
 
     def wait_until_none(
-        self, id: str, *, types: str, namespace: str, which: str, items: str, goal: str
+        self,
+        id: str,
+        *,
+        types: str,
+        namespace: str,
+        which: str,
+        items: Sequence[str],
+        goal: str,
+        again_for: object = None,
     ) -> None:
-        """Wait until the JSONPath `items` finds nothing. A time-out's message holds `goal`."""
-        json_path = f'range {items}}}{{{_NOT_TEXT}}}{{end}}{{"{goal}"'
-        self.look_up(id, types=types, namespace=namespace, which=which, json_path=json_path)
+        """Wait until each JSONPath in `items` finds nothing. A time-out's message holds `goal`."""
+        self.look_up(
+            id,
+            types=types,
+            namespace=namespace,
+            which=which,
+            json_path=_for_each(items, f"{{{_NOT_TEXT}}}", then=goal),
+            again_for=again_for,
+        )
+
+    def choose(
+        self,
+        id: str,
+        manifest: Manifest,
+        *,
+        which: str,
+        items: Sequence[str],
+        if_found: str,
+        otherwise: str,
+        again_for: object,
+    ) -> str:
+        """A token: `if_found` if any JSONPath in `items` finds something, else `otherwise`."""
+        candidates = self.look_up(
+            id,
+            types=resource_type(manifest),
+            namespace=namespace_of(manifest),
+            which=which,
+            json_path=_for_each(items, f"{if_found},", then=otherwise),
+            again_for=again_for,
+        )
+        return Fn.select(0, Fn.split(",", candidates))
 
     def patch_if(
         self, id: str, manifest: Manifest, *, which: str, items: str, patch: list[Any]
     ) -> None:
         """At each change to an object, send it a JSON patch if the JSONPath `items` finds any."""
-        reference = f"{resource_type(manifest)}/{manifest['metadata']['name']}"
-        candidates = self.look_up(
+        reference = self.choose(
             f"{id}Needed",
-            types=resource_type(manifest),
-            namespace=namespace_of(manifest),
+            manifest,
             which=which,
-            json_path=f'range {items}}}{reference},{{end}}{{"{_NO_OBJECT}"',
-            again_for=manifest,
+            items=[items],
+            if_found=f"{resource_type(manifest)}/{manifest['metadata']['name']}",
+            otherwise=_NO_OBJECT,
+            again_for=manifest["spec"],
         )
         step = self._cdk.KubernetesPatch(
             self._scope,
             id,
             cluster=self._eks,
-            resource_name=Fn.select(0, Fn.split(",", candidates)),
+            resource_name=reference,
             resource_namespace=namespace_of(manifest),
             patch_type=self._cdk.PatchType.JSON,
             apply_patch={},
@@ -139,16 +175,16 @@ class Kubectl:
         self._add(step)
         text = TokenJson(self._scope, patch).text()
         _custom_resource(step).add_property_override("ApplyPatchJson", text)
-        self._repeat(step, manifest)
+        self._repeat(step, manifest["spec"])
 
     def _add(self, step: Construct) -> None:
         step.node.add_dependency(*self._prerequisites)
         self._prerequisites = [step]
 
-    def _repeat(self, step: Construct, manifest: Manifest | None) -> None:
-        if manifest:
+    def _repeat(self, step: Construct, value: object) -> None:
+        if value:
             # Nothing reads this property. When it changes, CloudFormation runs the step again.
-            text = TokenJson(self._scope, manifest["spec"]).text()
+            text = TokenJson(self._scope, value).text()
             _custom_resource(step).add_property_override("Spec", text)
 
 
@@ -183,6 +219,12 @@ def resource_type(manifest: Manifest) -> str:
     plural = f"{kind}es" if kind.endswith("s") else f"{kind}s"
     group, _, _ = manifest["apiVersion"].rpartition("/")
     return f"{plural}.{group}" if group else plural
+
+
+def _for_each(items: Sequence[str], printed: str, *, then: str) -> str:
+    """A JSONPath template, without its outer braces: `printed` for each item, and `then` once."""
+    loops = "".join(f"{{range {path}}}{printed}{{end}}" for path in items)
+    return f'{loops}{{"{then}"}}'[1:-1]
 
 
 def _custom_resource(step: Construct) -> Any:

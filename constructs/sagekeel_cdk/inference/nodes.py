@@ -1,4 +1,4 @@
-"""What an instance type implies: its processor, and the accelerator that a model asks for unless told otherwise."""
+"""What an instance type implies: its processor, and the accelerator that a model asks for."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,8 @@ from sagekeel_cdk.cluster.instance_groups import ARM
 from sagekeel_cdk.inference.environment import as_text
 from sagekeel_cdk.inference.option_checks import check_options
 
-_GPU, _NEURON = "nvidia.com/gpu", "aws.amazon.com/neuron"
+_GPU = "nvidia.com/gpu"
+_NEURON = "aws.amazon.com/neuron"
 _SIDES = ("requests", "limits")
 
 
@@ -23,7 +24,7 @@ def architecture(instance_type: str) -> str:
 def model_resources(
     subject: str, resources: Resources | None, instance_types: Sequence[str]
 ) -> Any:
-    """The given resources and, unless they name an accelerator, one of those: without it, a container sees none."""
+    """The given resources, with one accelerator unless they name any: a container must ask."""
     given = _with_text_fractions(plain({} if resources is None else resources))
     check_options(subject, resources=(given, Resources))
     names = [name for side in _SIDES for name in given.get(side, ())]
@@ -34,14 +35,18 @@ def model_resources(
         raise ValueError(
             f"{subject}: instance_types have different accelerators, so resources must name one."
         )
-    one = {name: 1 for name in accelerators if name}
-    return plain(merged(given, dict.fromkeys(_SIDES, one))) if one else given
+    (accelerator,) = accelerators
+    if accelerator is None:
+        return given
+    return plain(merged(given, {side: {accelerator: 1} for side in _SIDES}))
 
 
 def _accelerator(instance_type: str) -> str | None:
     if re.match(r"ml\.(inf|trn)", instance_type):
         return _NEURON
-    return _GPU if re.match(r"ml\.[gp]", instance_type) or is_unresolved(instance_type) else None
+    if re.match(r"ml\.[gp]", instance_type) or is_unresolved(instance_type):
+        return _GPU
+    return None
 
 
 def _with_text_fractions(value: Any) -> Any:

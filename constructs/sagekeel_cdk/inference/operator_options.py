@@ -16,8 +16,11 @@ if TYPE_CHECKING:
 
 def _fields(options: object) -> dict[str, Any]:
     """Options under the manifest's keys: min_replica_count is minReplicaCount."""
-    words = ((name.split("_"), value) for name, value in vars(options).items())
-    return {first + "".join(map(str.title, rest)): value for (first, *rest), value in words}
+    fields = {}
+    for name, value in vars(options).items():
+        first, *rest = name.split("_")
+        fields[first + "".join(map(str.title, rest))] = value
+    return fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,9 +61,12 @@ class PrometheusTrigger(_Trigger):
         return _fields(self)
 
 
+_TRIGGER_KINDS = {"cloudWatchTrigger": CloudWatchTrigger, "prometheusTrigger": PrometheusTrigger}
+
+
 @dataclass(frozen=True, kw_only=True)
 class AutoScaling:
-    """How the operator scales an endpoint: by default between 1 and 5 pods. Times are in seconds."""
+    """How the operator scales an endpoint: by default from 1 to 5 pods. Times are in seconds."""
 
     triggers: Sequence[CloudWatchTrigger | PrometheusTrigger]
     min_replica_count: int | None = None
@@ -81,14 +87,12 @@ class AutoScaling:
 
     def to_json(self) -> dict[str, Any]:
         spec = _fields(self) | {"triggers": None}
-        for key, kind in (
-            ("cloudWatchTrigger", CloudWatchTrigger),
-            ("prometheusTrigger", PrometheusTrigger),
-        ):
-            if triggers := [
-                trigger.to_json() for trigger in self.triggers if isinstance(trigger, kind)
-            ]:
-                spec |= {key: triggers[0]} if len(triggers) == 1 else {f"{key}List": triggers}
+        for key, kind in _TRIGGER_KINDS.items():
+            triggers = [each.to_json() for each in self.triggers if isinstance(each, kind)]
+            if len(triggers) == 1:
+                spec[key] = triggers[0]
+            elif triggers:
+                spec[f"{key}List"] = triggers
         return spec
 
 
@@ -120,18 +124,18 @@ class KvCache:
 
 @dataclass(frozen=True, kw_only=True)
 class Tls:
-    """The load balancer's certificate. By default the operator signs one, and publishes it in its own bucket.
+    """The load balancer's certificate. By default the operator signs one, and publishes it.
 
     Args:
-        output: Where it is published: a bucket or an s3:// URI.
+        output: Where it is published: a bucket or an s3:// URI. By default, the operator's.
         certificate: Your own, from ACM, or its ARN. It needs `domain_name`.
-        hosted_zone: A Route 53 zone, or its id, in which the operator makes a record for `domain_name`.
+        hosted_zone: A Route 53 zone, or its id, in which the operator records `domain_name`.
     """
 
     output: s3.IBucket | str | None = None
-    certificate: "ICertificate | str | None" = None
+    certificate: ICertificate | str | None = None
     domain_name: str | None = None
-    hosted_zone: "IHostedZone | str | None" = None
+    hosted_zone: IHostedZone | str | None = None
 
     def __post_init__(self) -> None:
         if (self.certificate is None) != (self.domain_name is None):
@@ -142,26 +146,21 @@ class Tls:
     def to_json(self) -> dict[str, Any]:
         """The spec's tlsConfig and dnsConfig."""
         bucket = getattr(self.output, "bucket_name", None)
-        own = {
-            "acmArn": getattr(self.certificate, "certificate_arn", self.certificate),
-            "domainName": self.domain_name,
+        tls: dict[str, Any] = {
+            "tlsCertificateOutputS3Uri": f"s3://{bucket}" if bucket else self.output
         }
-        return {
-            "tlsConfig": {
-                "tlsCertificateOutputS3Uri": f"s3://{bucket}" if bucket else self.output,
-                "customCertificateConfig": plain(own) or None,
-            },
-            "dnsConfig": plain(
-                {"hostedZoneId": getattr(self.hosted_zone, "hosted_zone_id", self.hosted_zone)}
-            )
-            or None,
-        }
+        if self.certificate is not None:
+            arn = getattr(self.certificate, "certificate_arn", self.certificate)
+            tls["customCertificateConfig"] = {"acmArn": arn, "domainName": self.domain_name}
+        fields = {"tlsConfig": tls}
+        if self.hosted_zone is not None:
+            zone_id = getattr(self.hosted_zone, "hosted_zone_id", self.hosted_zone)
+            fields["dnsConfig"] = {"hostedZoneId": zone_id}
+        return fields
 
 
 def named_values(values: Mapping[str, str] | None) -> Any:
-    """A mapping as the operator's list of names and values. Anything else is left for the rules to judge."""
-    return (
-        [{"name": name, "value": value} for name, value in values.items()]
-        if isinstance(values, Mapping)
-        else values
-    )
+    """A mapping as the operator's list. Anything else is left for the rules to judge."""
+    if not isinstance(values, Mapping):
+        return values
+    return [{"name": name, "value": value} for name, value in values.items()]

@@ -103,7 +103,14 @@ def hand_to_operator(
     source = ModelSource(spec.get("modelSourceConfig") or {}, model.bucket if model else None)
     target.grant_models(source, previous_models)
     target.grant_tls(spec)
-    deploy_operator_object(target, manifest, wait=wait, adopt=adopt, removal_policy=removal_policy)
+    deploy_operator_object(
+        target,
+        manifest,
+        wait=wait,
+        may_drop_grant=bool(target.hyperpod and source.config and not previous_models),
+        adopt=adopt,
+        removal_policy=removal_policy,
+    )
     return manifest
 
 

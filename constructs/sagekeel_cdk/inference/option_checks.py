@@ -1,16 +1,16 @@
 """Checks of single options, made in the call that gave them."""
 
-from typing import TypeVar
-
 from sagekeel.lint.manifest.fields import value_problems
 from sagekeel.nested import plain
 from sagekeel.problems import raise_errors, shown
 
-T = TypeVar("T")
-
 
 def check_options(subject: str, **options: tuple[object, object]) -> None:
-    """Raise one ValueError for the options that do not fit. Each is a value and its typed model; None passes."""
+    """Raise one ValueError for the options that do not fit.
+
+    Args:
+        options: Each is a value and its typed model. A value of None passes.
+    """
     raise_errors(
         problem.under((), subject)
         for name, (value, model) in options.items()
@@ -19,7 +19,7 @@ def check_options(subject: str, **options: tuple[object, object]) -> None:
     )
 
 
-def expect(subject: str, option: str, value: object, kind: type[T]) -> T:
+def expect[T](subject: str, option: str, value: object, kind: type[T]) -> T:
     if not isinstance(value, kind):
         raise ValueError(
             f"{subject}: {option} is {shown(value)}; it must be of type {kind.__name__}."

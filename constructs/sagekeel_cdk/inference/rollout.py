@@ -1,5 +1,6 @@
 """The steps of a deploy, in an order in which neither it nor its roll-back loses an endpoint."""
 
+import json
 from collections.abc import Mapping, Sequence
 
 from aws_cdk import RemovalPolicy
@@ -24,6 +25,8 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _AUTOSCALED = "sagekeel/autoscaled"
 _WORKLOAD = "sagekeel/workload"
 _OBSERVED = "@.status.observedGeneration==@.metadata.generation"
+_COMPLETE = "DeploymentComplete"
+_NOTHING = "--selector=sagekeel/no-such-label"
 _MAX_UNAVAILABLE = ("spec", "strategy", "rollingUpdate", "maxUnavailable")
 
 
@@ -32,18 +35,23 @@ def deploy_operator_object(
     manifest: Manifest,
     *,
     wait: bool,
+    may_drop_grant: bool,
     adopt: bool = False,
     removal_policy: RemovalPolicy | None = None,
 ) -> None:
+    """`may_drop_grant` says whether the last model becomes unreadable when the deploy ends."""
     kubectl = target.kubectl
     id = target.resource_id(manifest)
+    changing = _if_model_changes(kubectl, manifest) if may_drop_grant and not wait else None
     if is_autoscaled(manifest):
         manifest = _leave_count_to_autoscaler(kubectl, manifest)
     kubectl.apply(id, [manifest], overwrite=adopt, removal_policy=removal_policy)
     if wait:
         # Until the operator has seen this version, the state is that of the last one.
         kubectl.wait_until("Observed", manifest, _OBSERVED)
-        kubectl.wait_until("Deployed", manifest, '@.status.state=="DeploymentComplete"')
+        kubectl.wait_until("Deployed", manifest, f'@.status.state=="{_COMPLETE}"')
+    elif changing:
+        _wait_for_new_model(kubectl, manifest, changing)
 
 
 def deploy_workload(
@@ -84,6 +92,40 @@ def deploy_workload(
     prune = kubectl.apply("Prune", companions, overwrite=True, removal_policy=RemovalPolicy.RETAIN)
     prune.set("PruneLabel", f"{group.prune_label},!{_WORKLOAD}")
     prune.set("Spec", TokenJson(target.scope, workload["spec"]).text())
+
+
+def _if_model_changes(kubectl: Kubectl, manifest: Manifest) -> str:
+    """A token: the argument that selects the object if it now reads another place in S3."""
+    source = manifest["spec"]["modelSourceConfig"]
+    differences = []
+    for path in (("s3Storage", "bucketName"), ("modelLocation",)):
+        value = json.dumps(value_at(source, *path) or "", ensure_ascii=False)
+        differences.append(f".items[?(@.spec.modelSourceConfig.{'.'.join(path)}!={value})]")
+    return kubectl.choose(
+        "ModelChanges",
+        manifest,
+        which=named(manifest),
+        items=differences,
+        if_found=named(manifest),
+        otherwise=_NOTHING,
+        again_for=source,
+    )
+
+
+def _wait_for_new_model(kubectl: Kubectl, manifest: Manifest, which: str) -> None:
+    """The old pods need their grant until the operator has replaced them."""
+    kubectl.wait_until_none(
+        "NewModelServes",
+        types=resource_type(manifest),
+        namespace=namespace_of(manifest),
+        which=which,
+        items=[
+            ".items[?(@.status.observedGeneration!=@.metadata.generation)]",
+            f'.items[?(@.status.state!="{_COMPLETE}")]',
+        ],
+        goal="The new model serves. To deploy without this wait, list the last in previous_models.",
+        again_for=manifest["spec"]["modelSourceConfig"],
+    )
 
 
 def _names_are_free(kubectl: Kubectl, manifests: Sequence[Manifest], owner_label: str) -> str:
@@ -172,7 +214,7 @@ def _wait_for_old_model(
         types="pods",
         namespace=plan.namespace,
         which=f"--selector={','.join(terms)}",
-        items=f"{pods}.status.containerStatuses[?(@.state.running)]",
+        items=[f"{pods}.status.containerStatuses[?(@.state.running)]"],
         goal="No pod runs the last model. To deploy without this wait, list it in previous_models.",
     )
 

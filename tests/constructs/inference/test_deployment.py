@@ -9,10 +9,11 @@ import pytest
 
 from sagekeel import RequestLimits
 from sagekeel_cdk import InferenceDeployment, ModelSource, QueueScaling, SecretKey
-from sagekeel_nginx import ADMIN_PORT, PORT, SETTINGS
+from sagekeel_nginx import ADMIN_PORT, PORT, SETTINGS, pre_stop_command
 
 LIMITS = RequestLimits(10, 5, 503)
 SCALING = QueueScaling(prometheus_url="http://prometheus:9090", max_replicas=4)
+LOGS = {"name": "logs", "image": "logs:1"}
 
 
 @pytest.fixture
@@ -21,16 +22,14 @@ def objects(make_site):
         deployment = make_site().add(
             InferenceDeployment, **{"name": "chat", "sidecar_image": "sidecar:1", **options}
         )
-        found = {manifest["kind"]: manifest for manifest in deployment.manifests}
+        found = {}
+        for manifest in deployment.manifests:
+            is_headless = manifest["spec"].get("clusterIP") == "None"
+            found["peers" if is_headless else manifest["kind"]] = manifest
         pod = found["Deployment"]["spec"]["template"]["spec"]
-        return (
-            found
-            | {"pod": pod}
-            | {
-                container["name"]: container
-                for container in pod["initContainers"] + pod["containers"]
-            }
-        )
+        containers = {each["name"]: each for each in pod["initContainers"] + pod["containers"]}
+        settings = {each["name"]: each["value"] for each in containers["sagekeel"]["env"]}
+        return found | containers | {"pod": pod, "settings": settings}
 
     return by_kind
 
@@ -58,6 +57,70 @@ def test_every_setting_that_is_written_is_one_of_the_sidecars(objects):
     env = objects(max_body_size="1g", shed_late=False)["sagekeel"]["env"]
     assert {variable["name"] for variable in env} <= {setting.variable for setting in SETTINGS}
     assert {"name": "SAGEKEEL_SHED_LATE", "value": "false"} in env
+
+
+def test_the_sidecars_flags_are_options(objects):
+    settings = objects(
+        priorities={"chat": 10, "batch": -10},
+        tenant_header="x-team",
+        cancel_paths=["/v1/", "/generate"],
+        model_timeout_seconds=90,
+    )["settings"]
+    assert settings["SAGEKEEL_PRIORITIES"] == "chat=10,batch=-10"
+    assert settings["SAGEKEEL_TENANT_HEADER"] == "x-team"
+    assert settings["SAGEKEEL_CANCEL_PATHS"] == "/v1/,/generate"
+    assert settings["SAGEKEEL_MODEL_TIMEOUT"] == "90"
+    with pytest.raises(TypeError, match="Did you mean tenant_header"):
+        objects(tenant_headers="x-team")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"replicas": 2},
+        {"scaling": SCALING, "request_limits": LIMITS},
+        {"overrides": {"replicas": 3}},
+        {"peers": True},
+    ],
+)
+def test_pods_that_can_be_several_find_each_other_by_a_headless_service(objects, options):
+    found = objects(namespace="team", **options)
+    assert found["settings"]["SAGEKEEL_PEERS"] == "chat-peers.team.svc"
+    assert found["peers"]["metadata"]["name"] == "chat-peers"
+    assert found["peers"]["spec"]["selector"] == found["Service"]["spec"]["selector"]
+
+
+@pytest.mark.parametrize("options", [{}, {"replicas": 4, "peers": False}])
+def test_a_lone_pod_has_no_peers_and_they_can_be_turned_off(objects, options):
+    found = objects(**options)
+    assert "peers" not in found
+    assert "SAGEKEEL_PEERS" not in found["settings"]
+
+
+def test_the_models_own_metrics_are_scraped_and_take_no_slot(objects):
+    found = objects(model_metrics_path="/server/metrics")
+    of_pod = found["Deployment"]["spec"]["template"]["metadata"]["annotations"]
+    assert of_pod["prometheus.io/port"] == str(ADMIN_PORT)
+    assert found["Service"]["metadata"]["annotations"] == {
+        "prometheus.io/scrape": "true",
+        "prometheus.io/port": str(PORT),
+        "prometheus.io/path": "/server/metrics",
+    }
+    assert "/server/metrics" in found["settings"]["SAGEKEEL_EXEMPT_PATHS"].split(",")
+    assert "annotations" not in objects(model_metrics_path=None)["Service"]["metadata"]
+
+
+def test_a_stopping_pod_first_tells_its_callers_to_close_their_connections(objects):
+    assert objects()["sagekeel"]["lifecycle"]["preStop"]["exec"]["command"] == pre_stop_command(5)
+
+
+def test_behind_a_load_balancer_an_old_pod_stays_until_its_successor_is_healthy_there(objects):
+    found = objects(load_balancer=True)
+    settings = found["Ingress"]["metadata"]["annotations"]
+    interval = int(settings["alb.ingress.kubernetes.io/healthcheck-interval-seconds"])
+    checks = int(settings["alb.ingress.kubernetes.io/healthy-threshold-count"])
+    assert found["Deployment"]["spec"]["minReadySeconds"] > 2 * interval * checks
+    assert "minReadySeconds" not in objects()["Deployment"]["spec"]
 
 
 def test_pods_go_to_healthy_nodes_of_the_instance_type(objects):
@@ -284,6 +347,8 @@ def test_overrides_add_to_the_pods_lists_and_change_their_items_by_name(objects)
         ({"template": {"spec": {"volumes": None}}}, "which the pod lacks"),
         ({"template": {"spec": {"nodeselector": {}}}}, "Did you mean nodeSelector"),
         ({"template": {"spec": {"tolerations": "gpu"}}}, "must be a list"),
+        ({"template": {"spec": {"containers": [LOGS, LOGS]}}}, '"logs" twice'),
+        ({"template": {"spec": {"containers": [LOGS | {"name": "model"}]}}}, "two containers"),
         ({"replica": 3}, "Did you mean replicas"),
         ({"spec": {"replicas": 3}}, r"spec\.spec"),
     ],

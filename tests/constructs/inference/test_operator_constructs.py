@@ -135,10 +135,11 @@ def test_a_hyperpod_clusters_operator_may_use_the_certificate_before_it_is_asked
     )
     tls = Tls(certificate=CERTIFICATE, domain_name="chat.example.com", hosted_zone="Z1")
     spec_of(site, cluster=cluster, tls=tls, model=ModelSource.from_hugging_face("a/b"))
-    policies, (applied,) = site.resources("IAM::Policy"), site.resources().values()
+    policies = site.resources("IAM::Policy")
+    first_step, *_ = site.resources("ObjectValue").values()
     assert CERTIFICATE in json.dumps(policies)
     assert "hostedzone/Z1" in json.dumps(policies)
-    assert applied["DependsOn"] == list(policies)
+    assert first_step["DependsOn"] == list(policies)
 
 
 def test_overrides_add_newer_fields_and_remove_others(site):
