@@ -122,7 +122,7 @@ def _as_text(result: dict[str, Any]) -> str:
         pipeline_lines(pipeline, with_place=name_counts[pipeline["name"]] > 1)
         for pipeline in result["pipelines"]
     ]
-    blocks += map(endpoint_lines, result["endpoints"])
+    blocks += [endpoint_lines(endpoint) for endpoint in result["endpoints"]]
     if closing := result["notes"] + result["idle_faults"]:
         blocks.append(map(printable, closing))
     return "\n\n".join("\n".join(block) for block in blocks)

@@ -48,7 +48,10 @@ class _Prepared:
 def rehearse_pipelines(documents: Sequence[Document], options: Options) -> Rehearsed:
     with RehearsalAws() as aws:
         _set_scenario(aws, options)
-        aws.deploy_around(documents, with_code=options.runtime is not None)
+        with_code = options.runtime is not None
+        # Only code could ask moto about a job, and the copies take a quarter of the time.
+        aws.simulation.jobs.copies_to_moto = with_code
+        aws.deploy_around(documents, with_code)
         prepared = [_prepare(aws, document, documents, options) for document in documents]
         scenario = aws.simulation.scenario
         if mistakes := scenario.wrong_targets():

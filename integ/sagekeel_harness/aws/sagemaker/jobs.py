@@ -39,6 +39,8 @@ class Jobs:
         client: Callable[[str, str], Any],
         executions_rest: HasEnded,
     ) -> None:
+        self.copies_to_moto = True
+        """Whether moto gets each job too, for the calls that it answers, such as ListTags."""
         self._clock = clock
         self._scenario = scenario
         self._admission = admission
@@ -80,7 +82,7 @@ class Jobs:
         lifecycle = JobLifecycle(job, self._clock, self._scenario, self._code, session)
         self._lifecycles[resource, call.region, name] = lifecycle
         lifecycle.start()
-        if _moto_can_create(resource, call):
+        if self.copies_to_moto and _moto_can_create(resource, call):
             return None
         return {resource.arn_key: arn}
 
