@@ -22,7 +22,7 @@ from sagekeel_harness.aws.cloudformation.api import CloudFormationApi
 from sagekeel_harness.aws.cloudformation.assembly import deploy_stack
 from sagekeel_harness.aws.cloudformation.cloud import Cloud
 from sagekeel_harness.aws.cloudformation.resource import Made
-from sagekeel_harness.aws.gateway import Gateway
+from sagekeel_harness.aws.gateway import Gateway, refusal
 from sagekeel_harness.aws.isolation import ACCOUNT_ID, isolated, local_environment
 from sagekeel_harness.aws.storage import definition_in_s3
 lazy from sagekeel_harness.kubernetes.kubectl import Server
@@ -165,6 +165,9 @@ class LocalAccount:
             return Response(json.dumps(self.manifests), mimetype="application/json")
         if service == "cloudformation":
             return self._cloudformation.answer(request.environ)
+        if service == "iam" and b"Action=SimulatePrincipalPolicy" in request.get_data():
+            # The SageMaker SDK asks this before each job. It goes on after this error alone.
+            return refusal(request, "AccessDenied", "Local AWS has no policy simulator.")
         return bootstrap.intercept(service, request)
 
     def _note(self, sentence: str) -> None:

@@ -120,7 +120,7 @@ class Gateway(DomainDispatcherApplication):
         if service is None:
             name = (host or "").split(".")[0]
             message = f"Local AWS does not simulate the service {name}."
-            return _refusal(request, "NotSimulated", message)
+            return refusal(request, "NotSimulated", message)
 
         def ask_moto() -> Response:
             return Response.from_app(self.get_application(environ), environ, buffered=True)
@@ -129,9 +129,9 @@ class Gateway(DomainDispatcherApplication):
             return self._hook(service, request, ask_moto) or ask_moto()
         except NotImplementedError as error:
             message = f"Local AWS does not simulate this call to {service}. {error}"
-            return _refusal(request, "NotSimulated", message)
+            return refusal(request, "NotSimulated", message)
         except SagekeelError as error:
-            return _refusal(request, "ValidationException", str(error))
+            return refusal(request, "ValidationException", str(error))
 
 
 class _QuietHandler(MotoRequestHandler):
@@ -156,7 +156,7 @@ def path_style(url: str) -> str:
     return parts.path or "/"
 
 
-def _refusal(request: Request, code: str, message: str) -> Response:
+def refusal(request: Request, code: str, message: str) -> Response:
     """An error that SDKs show and do not retry."""
     if request.mimetype == "application/x-www-form-urlencoded":
         error = f"<Error><Code>{code}</Code><Message>{escape(message)}</Message></Error>"

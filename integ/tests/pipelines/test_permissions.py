@@ -238,3 +238,10 @@ def test_the_constructs_grant_enough_but_not_a_bucket_that_a_parameter_is_pointe
     status, out, _ = sagekeel("rehearse", tmp_path, "--parameter", "Rows=s3://ungranted/rows/")
     assert status == 1
     assert "s3:GetObject on arn:aws:s3:::ungranted/rows/*" in out
+
+
+def test_the_policy_simulator_is_refused_in_the_way_that_the_sagemaker_sdk_passes_over(local_aws):
+    iam = local_aws.client("iam")
+    with pytest.raises(iam.exceptions.ClientError) as caught:
+        iam.simulate_principal_policy(PolicySourceArn=JOB_ROLE, ActionNames=["s3:GetObject"])
+    assert caught.value.response["Error"]["Code"] == "AccessDenied"
