@@ -7,6 +7,7 @@ from sagekeel.pipeline.fields import Fields, Problems
 from sagekeel.pipeline.request_codes import NOT_ALLOWED
 from sagekeel.pipeline.step_type import Json, StepReport
 from sagekeel.pipeline.step_types._output_step import OutputStepType, reported_outputs
+from sagekeel.problems import shown
 lazy from sagekeel.permissions.grants import Grants
 
 
@@ -16,6 +17,10 @@ class Lambda(OutputStepType):
     why_not_simulated = "the function was not run"
 
     def step_rules(self, step: Fields) -> Problems:
+        function = step.text("FunctionArn")
+        if function and not function.startswith("arn:"):
+            complaint = f"is {shown(function)}; it must be the function's whole ARN."
+            yield step.problem(NOT_ALLOWED, "FunctionArn", complaint)
         inputs = step["Arguments"]
         for name, value in inputs.data.items():
             if isinstance(value, dict | list) and not is_expression(value):

@@ -18,7 +18,7 @@ from sagekeel.pipeline.step_types._container_rules import (
     containers_of,
     model_data_problems,
 )
-from sagekeel.pipeline.step_types._image_rules import ecr_image_problems
+from sagekeel.pipeline.step_types._image_rules import registry_problems
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.resources import MODEL
 lazy from sagekeel.permissions.grants import Grants
@@ -38,7 +38,7 @@ class Model(RequestStepType):
         yield from distinct(containers, "ContainerHostname")
         has_hostnames = any(container.has("ContainerHostname") for container in containers)
         for container in containers:
-            yield from _image_problems(request, container)
+            yield from registry_problems(request, container, "Image")
             yield from _container_problems(container)
             if has_hostnames:
                 yield from required(container, "ContainerHostname", "on every container, or none")
@@ -66,17 +66,6 @@ def _container_problems(container: Fields) -> Problems:
         yield from required(container, "ModelDataUrl", "for a built-in algorithm")
     for endpoint in container["ContainerMetricsConfig"].each("MetricsEndpoints"):
         yield from one_of(endpoint, "MetricPublishFrequencyInSeconds", METRIC_INTERVALS)
-
-
-def _image_problems(request: Fields, container: Fields) -> Problems:
-    config = container["ImageConfig"]
-    access_mode = config.text("RepositoryAccessMode", default="Platform")
-    if access_mode == "Vpc":
-        yield from required(request, "VpcConfig", "to reach a private registry")
-    elif access_mode == "Platform":
-        other_way = "set ImageConfig.RepositoryAccessMode to Vpc"
-        yield from ecr_image_problems(container, "Image", other_way)
-        yield from refused(config, "RepositoryAuthConfig", "unless the access mode is Vpc")
 
 
 def _known_bytes(environment: Fields) -> int:

@@ -7,7 +7,7 @@ from sagekeel.pipeline.fields import Fields, Problems, distinct, refused, requir
 from sagekeel.pipeline.images import built_in_algorithm
 from sagekeel.pipeline.instances import has_nvidia_gpus
 from sagekeel.pipeline.request_codes import DOUBTFUL, NOT_ALLOWED
-from sagekeel.pipeline.step_types._image_rules import ecr_image_problems
+from sagekeel.pipeline.step_types._image_rules import registry_problems
 from sagekeel.pipeline.step_types._instance_rules import instance_types
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.pipeline.step_types._training_rules import image_of, training_job_problems
@@ -40,7 +40,7 @@ class Training(RequestStepType):
     def request_rules(self, request: Fields, declarations: Declarations) -> Problems:
         algorithm = request["AlgorithmSpecification"]
         yield from training_job_problems(request)
-        yield from _image_problems(request, algorithm)
+        yield from registry_problems(request, algorithm, "TrainingImage", prefix="Training")
         yield from _debugger_problems(request)
         for key in ("ContainerEntrypoint", "ContainerArguments"):
             if "" in algorithm.values(key):
@@ -49,17 +49,6 @@ class Training(RequestStepType):
         yield from _serverless_problems(request["ServerlessJobConfig"])
         if request.has("DetailedObservabilityConfig"):
             yield from _observability_problems(request, algorithm)
-
-
-def _image_problems(request: Fields, algorithm: Fields) -> Problems:
-    config = algorithm["TrainingImageConfig"]
-    access_mode = config.text("TrainingRepositoryAccessMode", default="Platform")
-    if access_mode == "Vpc":
-        yield from required(request, "VpcConfig", "to reach a private registry")
-    elif access_mode == "Platform":
-        other_way = "set TrainingImageConfig.TrainingRepositoryAccessMode to Vpc"
-        yield from ecr_image_problems(algorithm, "TrainingImage", other_way)
-        yield from refused(config, "TrainingRepositoryAuthConfig", "unless the access mode is Vpc")
 
 
 def _serverless_problems(serverless: Fields) -> Problems:

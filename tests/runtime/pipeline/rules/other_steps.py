@@ -32,6 +32,7 @@ BROKEN = [
     ),
     ("an application's id or its config", "SK261", step("EMRServerless", ApplicationId=None)),
     ("an EMR Serverless step has work", "SK261", step("EMRServerless", JobConfig=None)),
+    ("a function is named by its ARN", "SK263", step("Lambda", {"FunctionArn": "score"})),
     ("a function takes single values", "SK263", step("Lambda", rows=[1])),
     ("a cache expires", "SK201", step("Training", {"CacheConfig": {"Enabled": True}})),
     ("a model is never cached", "SK270", step("Model", {"CacheConfig": CACHE})),
