@@ -21,6 +21,7 @@ from sagekeel_harness.aws.account import LocalAccount
 from sagekeel_harness.aws.cloudformation.pipelines import PIPELINE_TYPE
 from sagekeel_harness.aws.sagemaker.clock import VirtualClock
 from sagekeel_harness.aws.sagemaker.faults import Fault
+from sagekeel_harness.aws.sagemaker.moto_checks import without_outdated_checks
 from sagekeel_harness.aws.sagemaker.scenario import Runtime, Script, Work
 from sagekeel_harness.aws.sagemaker.simulation import Simulation
 lazy from sagekeel_harness.jobs import s3
@@ -50,6 +51,7 @@ class LocalAws(LocalAccount):
         if self._was_used:
             self.simulation = Simulation(self)
         self._was_used = True
+        self._open.enter_context(without_outdated_checks())
         self._open.callback(self.simulation.code.close)
         return self
 

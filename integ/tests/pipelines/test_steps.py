@@ -247,6 +247,22 @@ def test_a_model_is_made_deployed_and_registered(run, make, sagemaker):
     assert data == f"s3://results/models/{job_name}/output/model.tar.gz"
 
 
+def test_instance_types_and_variants_that_are_newer_than_moto_are_taken(run, make):
+    variant = {"VariantName": "all", "InstanceType": "ml.g6.xlarge", "InitialInstanceCount": 1}
+    specification = {
+        "Name": "gpu",
+        "Containers": [{"Image": "123456789012.dkr.ecr.us-east-1.amazonaws.com/server:1"}],
+        "SupportedTransformInstanceTypes": ["ml.g5.xlarge"],
+    }
+    config = {"ProductionVariants": [variant], "ExecutionRoleArn": make.ROLE}
+    package = {"ModelPackageGroupName": "g", "AdditionalInferenceSpecifications": [specification]}
+    execution = run(
+        {"Name": "Config", "Type": "EndpointConfig", "Arguments": config},
+        {"Name": "Register", "Type": "RegisterModel", "Arguments": package},
+    )
+    assert [step.failure_reason for step in execution.steps.values()] == [None, None]
+
+
 def test_an_automl_job_offers_its_best_candidate_and_never_retries_an_internal_error(
     run, make, local_aws
 ):
