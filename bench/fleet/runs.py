@@ -1,6 +1,7 @@
 """Playing workloads against arms. Models mostly sleep, so many runs keep time side by side."""
 
 import asyncio
+import gc
 import multiprocessing
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -17,6 +18,7 @@ from sagekeel_harness.sizing.figures import percentile
 HOT_SHARE = 0.4
 _LONGEST_WAIT_FOR_OTHERS = 300
 _ON_TIME = 0.02
+_MOST_TRIES = 2
 
 type Clients = Literal["random", "keep-alive", "hot pod"]
 """How requests reach the fronts.
@@ -49,6 +51,10 @@ class Result:
     peer_messages: float
 
     @property
+    def is_late(self) -> bool:
+        return self.lateness > _ON_TIME
+
+    @property
     def counted(self) -> list[Request]:
         return [request for request in self.requests if request.counted]
 
@@ -72,16 +78,27 @@ class Runner:
         self._lateness: list[float] = []
 
     def play(self, groups: Sequence[Sequence[Run]]) -> list[list[Result]]:
+        """A group in which any run did not keep time is played again, whatever its figures."""
+        played: dict[int, list[Result]] = {}
+        pending = list(range(len(groups)))
+        for _ in range(_MOST_TRIES):
+            results = self._play_once([groups[index] for index in pending])
+            played |= zip(pending, results, strict=True)
+            pending = [index for index in pending if any(each.is_late for each in played[index])]
+            if not pending:
+                break
+        self._lateness += [result.lateness for group in played.values() for result in group]
+        return list(played.values())
+
+    def _play_once(self, groups: Sequence[Sequence[Run]]) -> list[list[Result]]:
         """The runs of one group are always in the same wave, so that they meet the same machine."""
         waves: list[list[Run]] = [[]]
         for group in groups:
             if waves[-1] and sum(run.rate for run in (*waves[-1], *group)) > self._rate:
                 waves.append([])
             waves[-1] += group
-        results = [result for wave in waves for result in _side_by_side(wave)]
-        self._lateness += [result.lateness for result in results]
-        in_order = iter(results)
-        return [[next(in_order) for _ in group] for group in groups]
+        results = (result for wave in waves for result in _side_by_side(wave))
+        return [[next(results) for _ in group] for group in groups]
 
     def timekeeping(self) -> str:
         lateness = self._lateness
@@ -114,6 +131,7 @@ def _side_by_side(wave: Sequence[Run]) -> list[Result]:
 def _join(barrier: Barrier) -> None:
     global _together
     _together = barrier
+    gc.freeze()  # Or a collection would walk every other run's requests, and stall this one.
 
 
 def _run_in_wave(run: Run) -> Result:

@@ -8,6 +8,7 @@ from sagekeel.inference.kinds import MIN_REPLICAS
 from sagekeel.sources import load
 from sagekeel_harness.pods import sockets
 from sagekeel_harness.rehearsal.endpoints import endpoint_lines, rehearse_endpoint
+from sagekeel_harness.report import rehearsal_page
 
 FIGURES = ("pods", "sent", "admitted", "queued", "refused", "peak")
 
@@ -46,6 +47,14 @@ def test_peers_take_a_burst_on_one_pod_with_all_their_slots_and_places(rehearse)
     text = "\n".join(endpoint_lines(endpoint))
     assert "14 requests at once to one of 3 pods that are peers" in text
     assert "4 ran at once on other pods: HTTP 200" in text
+
+
+def test_the_page_shows_the_fleet_after_the_one_pod(rehearse):
+    page = rehearsal_page({"pipelines": [], "endpoints": [rehearse(2, queue=0)]})
+    one_pod, fleet = page.split("2 pods of chat")
+    assert "<dt>Sent</dt><dd>7</dd>" in one_pod
+    assert "<dt>Served by each pod</dt><dd>2, 2</dd>" in fleet
+    assert "<svg" in fleet
 
 
 def test_pods_that_are_not_peers_refuse_beside_idle_ones(rehearse):
