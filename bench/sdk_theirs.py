@@ -4,6 +4,8 @@ It writes their definitions, and the files that the SDK would have uploaded, as 
 no connection.
 """
 
+# The SDK sends telemetry as it is imported, so the network is shut first.
+# ruff: noqa: E402
 import base64
 import json
 import socket
@@ -11,6 +13,14 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+
+
+def _refuse(*_: object) -> Any:
+    raise OSError("The comparison may open no connection.")
+
+
+socket.getaddrinfo = _refuse
+socket.socket.connect = _refuse  # type: ignore[method-assign]
 
 import boto3
 from botocore.awsrequest import AWSResponse
@@ -61,11 +71,6 @@ def _answer(request: Any, **_: object) -> Any:
     return AWSResponse(request.url, 200, HTTPHeaders(), SimpleNamespace(stream=lambda: [b""]))
 
 
-def _refuse(*_: object) -> None:
-    raise RuntimeError("The comparison may open no connection.")
-
-
-socket.socket.connect = _refuse  # type: ignore[method-assign]
 _boto = boto3.Session("testing", "testing", region_name=given.REGION)
 _boto.events.register("before-send", _answer)
 SESSION = PipelineSession(_boto, default_bucket=given.BUCKET)

@@ -1,8 +1,18 @@
 """Prints the SageMaker SDK's URI of each image, in each region. It runs beside the SDK alone."""
 
 import json
+import socket
 
-from sagemaker.core import image_uris
+lazy from sagemaker.core import image_uris
+
+
+def refuse(*_):
+    raise OSError("The SDK's telemetry must stay on this machine.")
+
+
+# Before the SDK is loaded, which is when it sends some.
+socket.getaddrinfo = refuse
+socket.socket.connect = refuse
 
 
 def uris(framework, version, **options):

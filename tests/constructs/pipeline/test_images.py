@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,8 +28,9 @@ NO_AWS = {
 def expected():
     """The SDK's URIs, by image and region."""
     script = Path(__file__).with_name("sdk_images.py")
+    isolated = ["uv", "run", "--quiet", "--isolated", "--no-project", "--python", sys.executable]
     done = subprocess.run(
-        ["uv", "run", "--quiet", "--isolated", "--no-project", "--with", SDK, "python", script],
+        [*isolated, "--with", SDK, "python", script],
         env=os.environ | NO_AWS,
         capture_output=True,
         text=True,
