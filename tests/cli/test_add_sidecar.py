@@ -223,6 +223,19 @@ def test_a_pattern_chooses_several_workloads(add, chart):
     assert {("Service", "chat-peers"), ("Service", "chat-large-peers")} <= result.objects.keys()
 
 
+@pytest.mark.parametrize(
+    "ports",
+    [[{"name": "api"}, {"containerPort": 8001}], [{"containerPort": 8001}, {"name": "http"}]],
+)
+def test_of_several_ports_a_probed_one_that_is_first_or_named_http_is_taken(add, chart, ports):
+    chart.model["ports"] = [{"containerPort": 8000} | port for port in ports]
+    chart.model["readinessProbe"]["httpGet"]["port"] = 8000
+    chart.service["spec"]["ports"].append({"port": 8001})
+    result = add(chart.objects)
+    assert variables_of(result.deployment)["SAGEKEEL_UPSTREAM"] == "127.0.0.1:8000"
+    assert result.service["spec"]["ports"][1] == {"port": 8001}
+
+
 def two_ports(chart):
     chart.model["ports"] = [{"containerPort": 8000}, {"containerPort": 8001}]
     chart.service["spec"]["ports"].append({"port": 8001})

@@ -125,10 +125,10 @@ def model_port(workload: Manifest, model: Any, service_ports: set[int]) -> int:
     candidates = service_ports - of_others or declared or {port for port in probed if port}
     if len(candidates) == 1:
         return candidates.pop()
-    # Beside ports for metrics or gRPC, this name and a probe settle it.
-    http = port_number(workload, "http")
-    if http is not None and http in candidates & probed:
-        return http
+    # A probe alone may be on a port for management, so it settles this only with another clue.
+    for likely in (port_number(workload, "http"), *port_numbers(model)[:1]):
+        if likely is not None and likely in candidates & probed:
+            return likely
     if not candidates:
         raise SagekeelError("Nothing says where the model listens. Give --port PORT.")
     ports = _listed(map(str, sorted(candidates)))
