@@ -1,5 +1,6 @@
 #!/bin/bash
-# The image's health check: does the sidecar answer /live? bash can ask, so the image needs no HTTP client.
+# The image's health check: does the sidecar answer /live?
+# bash can ask, so the image needs no HTTP client.
 set -eu
 
 address=${SAGEKEEL_ADMIN_LISTEN//[][[:space:]]/}

@@ -56,6 +56,14 @@ def test_the_defaults_are_those_that_aws_documents():
     assert {name: int(defaults[f"SAGEKEEL_{name.upper()}"]) for name in aws} == aws
 
 
+@pytest.mark.parametrize("setting", SETTINGS, ids=lambda setting: setting.name)
+def test_the_docs_give_each_setting_with_its_default(root, setting):
+    default = f"`{setting.default}`" if setting.default else "none"
+    if setting.kind == "switch":
+        default = ""
+    assert f"| `{setting.flag}` | {default}" in (root / "docs/sidecar.md").read_text("utf-8")
+
+
 @pytest.mark.parametrize(
     ("name", "text", "value"),
     [

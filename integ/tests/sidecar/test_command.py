@@ -135,6 +135,11 @@ def test_it_runs_without_root_from_a_folder_with_an_awkward_name(launch):
         assert list(Path(folder).iterdir()) == [copy]
 
 
+def test_it_needs_no_path_variable(launch):
+    sidecar = ready(launch(["env", "-u", "PATH", CONTEXT / "entrypoint.sh"]))
+    assert sidecar.post().json() == {"ok": True}
+
+
 def test_a_stalled_log_reader_stops_no_request_and_loses_no_line(launch, scripted_model):
     sidecar = ready(launch([*COMMAND, "--max-concurrent-requests", "1"]))
     scripted_model.hold()

@@ -51,6 +51,15 @@ def test_metrics_count_what_happened(start):
     assert 50 <= metrics["model_ttfb_milliseconds_sum"] <= metrics["model_latency_milliseconds_sum"]
 
 
+def test_the_docs_name_every_metric_and_reason(root, pod):
+    pages = "".join(
+        (root / "docs" / page).read_text("utf-8") for page in ("sidecar.md", "fleet.md")
+    )
+    text = pod.admin("/metrics").body.decode()
+    names = re.findall(r"^# TYPE (\w+)", text, re.MULTILINE) + re.findall(r'reason="(\w+)"', text)
+    assert [name for name in names if f"`{name}`" not in pages] == []
+
+
 def test_promtool_finds_nothing_but_the_unit_in_two_of_aws_s_names(pod):
     assert pod.send().status == 200
     text = pod.admin("/metrics").body.decode()

@@ -2,6 +2,7 @@
 
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import pytest
 
@@ -91,6 +92,22 @@ def test_a_peer_whose_model_dies_under_a_request_sends_its_claimants_back(start_
     peer.wait_for(active=0)
     full.model.release()
     assert [call.status for call in waiters] == [200] * 4
+
+
+@pytest.mark.parametrize("size", [2, 3_000_000], ids=["small", "on disk"])
+def test_a_request_that_a_dead_model_s_pod_sends_back_arrives_whole(start_fleet, size):
+    full, peer = start_fleet(2, LIMITS)
+    fill(full)
+    relay_once(full, peer)
+    peer.model.stop()  # Its pod still takes it for healthy, and grants the slot.
+    body = Random(1).randbytes(size)
+    call = full.send("/a%2Fb?c", method="PUT", body=body)
+    wait_until(lambda: full.queued == 1, "the request to wait")
+    full.model.release()
+    assert call.status == 200
+    seen = full.model.seen[1]
+    assert (seen.method, seen.path, hash(seen.body)) == ("PUT", "/a%2Fb?c", hash(body))
+    assert peer.metrics()["model_invocations_total"] == 1
 
 
 def test_a_peer_that_is_back_takes_the_waiters(start_fleet):
@@ -207,3 +224,13 @@ def test_a_name_finds_its_pods_and_passes_over_the_pod_s_own_address(start_pod):
     pod = start_pod(RequestLimits(1), runtime="native", peers="localhost")
     fill(pod)
     assert (pod.send().status, pod.metrics()["sagekeel_peers"]) == (429, 0)
+
+
+def test_a_name_that_does_not_resolve_leaves_the_pod_working_alone(start_pod):
+    """The resolver refuses an empty label by itself, so no query leaves the machine."""
+    pod = start_pod(RequestLimits(1, 1), runtime="native", peers="no..such.invalid")
+    pod.model.hold()
+    calls = pod.occupy(2)
+    assert pod.send().status == 429
+    pod.model.release()
+    assert [call.status for call in calls] == [200, 200]

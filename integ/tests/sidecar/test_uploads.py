@@ -1,7 +1,7 @@
 """Request bodies: they arrive whole, hold no slot on the way, and take bounded space."""
 
 import json
-from pathlib import Path
+import subprocess
 from random import Random
 
 import pytest
@@ -151,9 +151,6 @@ def test_at_most_32_megabytes_of_bodies_stay_in_memory(start_pod):
     pod.model.hold()
     for _ in range(40):
         pod.arrive(body=bytes(2**20))
-    open_files = [
-        str(file.readlink())
-        for pid in process_tree(pod.pid)
-        for file in Path(f"/proc/{pid}/fd").iterdir()
-    ]
-    assert sum("/uploads/" in file for file in open_files) == 8
+    worker = process_tree(pod.pid)[-1]
+    listing = subprocess.run(["ls", "-l", f"/proc/{worker}/fd"], capture_output=True, text=True)
+    assert listing.stdout.count("/uploads/") == 8

@@ -1,5 +1,6 @@
 -- What the sidecar needs of nginx that its Lua API does not offer, through the first fields of
 -- nginx's own structures. The tests run all of it on nginx 1.22 and 1.26.
+-- The layouts are those of a build with --with-compat, as Debian's and Ubuntu's are.
 -- A `request` is the address of an ngx_http_request_t, as a number, so that timers can use it too.
 local ffi = require("ffi")
 local get_request = require("resty.core.base").get_request

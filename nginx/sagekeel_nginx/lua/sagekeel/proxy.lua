@@ -1,4 +1,7 @@
 -- One function for each nginx phase of a caller's request: the HTTP around admission.
+-- A request's body is read, it waits for a slot, it goes to the model or to a peer, and the log
+-- phase gives back what it held. ticket.lua lists what is recorded on the way.
+local Ticket = require("sagekeel.ticket")
 local Uploads = require("sagekeel.uploads")
 local answers = require("sagekeel.answers")
 local bodies = require("sagekeel.bodies")
@@ -9,7 +12,6 @@ local housekeeping = require("sagekeel.housekeeping")
 local internals = require("sagekeel.internals")
 local is_stopping = require("sagekeel.stopping")
 local metrics = require("sagekeel.metrics")
-local new_table = require("table.new")
 local pod = require("sagekeel.pod")
 local readiness = require("sagekeel.readiness")
 local request = require("sagekeel.request")
@@ -18,7 +20,6 @@ local tally = require("sagekeel.tally")
 local waiting = require("sagekeel.waiting")
 
 local HUNG_UP = 499
-local TICKET_FIELDS = 32 -- Growing the table costs more than this room.
 local MOST_EXEMPT = 8 -- At the model at once. More are treated as any other request.
 local ERROR_REASONS = {
     [413] = "body_too_large",
@@ -64,6 +65,7 @@ local function refuse_grpc(ticket)
     return answers.no_grpc()
 end
 
+-- Returns a peer's request to it, unseen by the model. It waits there again.
 local function send_back(ticket)
     ticket.is_reported = true
     ticket.started = nil
@@ -103,6 +105,17 @@ local function start(ticket)
     return send_to_model(ticket)
 end
 
+local function start_without_slot(ticket, exemption)
+    ticket.exemption = exemption
+    ticket.started = now()
+    if exemption == "health" then
+        ticket.is_cancellable = true
+    else
+        exempt_count = exempt_count + 1
+    end
+    return send_to_model(ticket)
+end
+
 local function read_body_and_start(ticket, length)
     if length and length <= Uploads.SMALL then
         if length > 0 then internals.read_body(ticket.request) end
@@ -117,12 +130,8 @@ local function read_body_and_start(ticket, length)
     return start(ticket)
 end
 
-local function new_ticket(uri)
-    local ticket = new_table(0, TICKET_FIELDS)
-    ticket.request = internals.current_request()
-    ticket.rank = request.rank()
-    ticket.tenant = request.tenant()
-    ticket.is_cancellable = request.is_cancellable(uri)
+local function open_ticket(uri)
+    local ticket = Ticket.new(uri)
     tickets[ticket.request] = ticket
     housekeeping.start()
     if is_stopping(now()) then internals.close_after_answer(ticket.request) end
@@ -134,7 +143,7 @@ local M = {}
 --- The access phase.
 function M.admit()
     local uri = var.request_uri
-    local ticket = new_ticket(uri)
+    local ticket = open_ticket(uri)
     local length = request.body_length()
 
     local token = pod.has_peers and var.http_x_sagekeel_grant
@@ -145,11 +154,7 @@ function M.admit()
 
     local exemption = length == 0 and request.exemption(uri)
     if exemption == "health" or (exemption and exempt_count < MOST_EXEMPT) then
-        ticket.exemption = exemption
-        ticket.started = now()
-        if exemption == "health" then ticket.is_cancellable = true end
-        if exemption == "exempt" then exempt_count = exempt_count + 1 end
-        return send_to_model(ticket)
+        return start_without_slot(ticket, exemption)
     end
 
     if request.is_grpc() then return refuse_grpc(ticket) end
@@ -222,7 +227,8 @@ end
 
 -- How the request ended, if not with the whole answer for a caller who was there for it.
 local function early_end(ticket, status)
-    if ticket.is_answered then return ticket.left_unanswered and "hang_up" or nil end
+    if ticket.is_answered and ticket.left_unanswered then return "hang_up" end
+    if ticket.is_answered then return nil end
     if internals.has_stalled(ticket.request) then return "caller_stalled" end
     if ticket.was_held_too_long then return "abandoned_timeout" end
     if ticket.is_dropped or status == HUNG_UP or var.request_completion ~= "OK" then

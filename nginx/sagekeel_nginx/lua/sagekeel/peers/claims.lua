@@ -40,6 +40,7 @@ local function next_waiter()
     if ticket.state == "queued" and ticket.claim_count < MOST_CLAIMS then return ticket end
 end
 
+-- One for each message that a peer sends about a claim. link.lua lists them.
 local HANDLERS = {}
 
 function HANDLERS.reply(claim, word)
@@ -139,7 +140,9 @@ end
 --- Claims a slot at up to eight peers. It returns early if the ticket gets one.
 function M.ask_for_slot(ticket)
     ticket.claims = {}
-    ticket.claim_count = (ticket.failed_relays or 0) < MOST_RELAYS and 0 or MOST_CLAIMS
+    ticket.claim_count = 0
+    -- After too many failed relays, it waits for a slot of this pod's only.
+    if (ticket.failed_relays or 0) >= MOST_RELAYS then ticket.claim_count = MOST_CLAIMS end
     local asked = 0
     for peer in each_peer() do
         if ticket.state ~= "queued" then return end

@@ -76,6 +76,7 @@ local function nearest_rank(wanted)
     return admission.ranks[#admission.ranks]
 end
 
+-- One for each message that a peer sends about its waiter. link.lua lists them.
 local HANDLERS = {}
 
 function HANDLERS.claim(link, id, rest)
