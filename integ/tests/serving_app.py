@@ -38,6 +38,12 @@ def declare(stack, construct_id, cluster, kind="deployment", **options):
     if kind == "failure":
         # It lacks a property, so the deploy fails here, after the constructs before it.
         return cdk.CfnResource(stack, construct_id, type="AWS::SageMaker::Pipeline")
+    if kind == "time-out":
+        # It fails after some seconds, as even the quickest resource does on AWS.
+        missing = {"object_type": "configmap", "object_name": "missing", "json_path": ".kind"}
+        return aws_eks_v2.KubernetesObjectValue(
+            stack, construct_id, cluster=cluster, timeout=cdk.Duration.seconds(3), **missing
+        )
     if "request_limits" in options:
         options["request_limits"] = RequestLimits(*options["request_limits"])
     if kind == "adopted":

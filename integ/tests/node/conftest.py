@@ -247,10 +247,20 @@ def gpus(endpoint):
 
 
 @pytest.fixture
-def deploy(node, endpoint, gpus, model_server, serving_app):
-    """Synthesizes an InferenceDeployment with these options, and deploys it to the node."""
+def account(node):
+    with LocalAccount("us-east-1") as account:
+        account.use_kubernetes(node)
+        yield account
 
-    def run(version=1, load_seconds=0, patience=PATIENCE, released=False, **options):
+
+@pytest.fixture
+def deploy(account, node, endpoint, gpus, model_server, serving_app):
+    """Synthesizes an InferenceDeployment with these options, and deploys it to the node.
+
+    `later` holds the constructs that are deployed after it.
+    """
+
+    def run(version=1, load_seconds=0, patience=PATIENCE, released=False, later=(), **options):
         variables = {"VERSION": str(version), "LOAD_SECONDS": str(load_seconds)}
         usual = {
             "name": "chat",
@@ -260,14 +270,12 @@ def deploy(node, endpoint, gpus, model_server, serving_app):
             "resources": {"limits": {gpus.resource: 1}},
             "request_limits": [16, 16],
         }
-        cdk_out = serving_app(released=released, Serving={"Chat": usual | options})
+        cdk_out = serving_app(released=released, Serving={"Chat": usual | options, **dict(later)})
         shorten_waits(cdk_out, patience)
         node.publish_images(cdk_out)
         account.deploy(cdk_out)
 
-    with LocalAccount("us-east-1") as account:
-        account.use_kubernetes(node)
-        yield run
+    return run
 
 
 def shorten_waits(cdk_out, seconds):
@@ -275,5 +283,6 @@ def shorten_waits(cdk_out, seconds):
         template = json.loads(path.read_text())
         for resource in template["Resources"].values():
             if resource["Type"].endswith("KubernetesObjectValue"):
-                resource["Properties"]["TimeoutSeconds"] = seconds
+                properties = resource["Properties"]
+                properties["TimeoutSeconds"] = min(properties["TimeoutSeconds"], seconds)
         path.write_text(json.dumps(template))

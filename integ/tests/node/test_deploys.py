@@ -57,6 +57,34 @@ def test_a_model_that_never_loads_rolls_back_to_one_that_can_start_new_pods(depl
     assert endpoint.answer() == "chat-1 1"
 
 
+def test_a_failure_after_the_old_volume_has_gone_rolls_back_to_the_old_model(
+    deploy, endpoint, model_server
+):
+    # Its pod, and so its claim, stays for a while after the sidecar has drained.
+    slow_to_stop = ["sh", "-c", 'trap "sleep 10; exit" TERM; "$@" & wait', "sh"]
+    deploy(model="chat-1", command=[*slow_to_stop, *model_server.command])
+    endpoint.wait_for_rollout()
+
+    with endpoint.load() as load:
+        with pytest.raises(SagekeelError, match="Later"):
+            deploy(model="chat-2", later={"Later": {"kind": "time-out"}})
+        endpoint.wait_for_rollout()
+
+    load.assert_nothing_lost()
+    assert ("one-shot", "chat-2 1") in load.answers
+    assert endpoint.answer() == "chat-1 1"
+
+
+def test_deleting_the_stack_leaves_none_of_its_objects(deploy, endpoint, account):
+    deploy(model="chat-2", previous_models=["chat-1"], replicas=2)
+    endpoint.wait_for_rollout()
+
+    account.client("cloudformation").delete_stack(StackName="Serving")
+
+    assert endpoint.kubectl.uids(OBJECTS) == {}
+    assert endpoint.kubectl.namespace not in endpoint.kubectl("get", "persistentvolumes")
+
+
 def test_the_previous_model_can_be_brought_back_without_a_deploy(deploy, endpoint):
     deploy(model="chat-1")
     endpoint.wait_for_rollout()
