@@ -17,7 +17,7 @@ _SCRIPT_MODE = "/opt/sagekeel/script_mode"
 def stage_script_mode(host: Host) -> str:
     """Gives a host the programs that do a framework image's work, and names the one to start."""
     folder = host.mount(_SCRIPT_MODE, writable=False)
-    for file in (*Path(__file__).parent.glob("script_mode/*.py"), launcher.__file__):
+    for file in (*Path(__file__).parent.glob("script_mode/*.py"), Path(launcher.__file__)):
         shutil.copy(file, folder)
     return f"{_SCRIPT_MODE}/start.py"
 

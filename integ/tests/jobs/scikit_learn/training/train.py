@@ -14,7 +14,7 @@ parser.add_argument("--strength", type=float, required=True)
 strength = parser.parse_args().strength
 
 rows = np.loadtxt(Path(os.environ["SM_CHANNEL_TRAIN"], "train.csv"), delimiter=",")
-model = LogisticRegression(C=strength).fit(rows[:, 1:], rows[:, 0])
+model = LogisticRegression(alpha=strength).fit(rows[:, 1:], rows[:, 0])
 print(f"accuracy={model.score(rows[:, 1:], rows[:, 0]):.4f}")
 
 folder = Path(os.environ["SM_MODEL_DIR"])
