@@ -25,7 +25,12 @@ from bench.timing import table
 _COLUMNS = ("What", "Usual size", "Seconds", "MB", "At 10x: seconds", "MB", "Time grows")
 _RSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 _FAULTS = ("--fault=*:THROTTLING:1", "--fault=*:RESOURCE_LIMIT:1", "--fault=*:CAPACITY_ERROR:1")
-_SIDECAR_FLAGS = (f"--image={inputs.IMAGE}", "--workload=chat0", "--max-concurrent-requests=8")
+_SIDECAR_FLAGS = (
+    f"--image={inputs.IMAGE}",
+    "--workload=chat0",
+    "--max-concurrent-requests=8",
+    "--health-path=/health",
+)
 _MODEL = """
 import sys
 from sagekeel_harness.pods import Reply, ScriptedModel
