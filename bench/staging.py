@@ -25,6 +25,7 @@ CASES = [  # The number of files, and the bytes in each.
     (1024, MEGABYTE),
     (2_500, 1024),
     (10_000, 1024),
+    (2_500, 105 * 1024),
     (10_000, 105 * 1024),
 ]
 FOLDER = "/opt/ml/processing/data"

@@ -84,3 +84,26 @@ def test_process_refuses_a_model_with_no_script(process):
     process.put("s3://data/in/a", "x")
     with pytest.raises(SagekeelError, match=r"names no script.*--run container"):
         transform(process, {"weights": ""})
+
+
+def test_several_containers_share_the_objects(container):
+    script = """
+        import socket
+
+        class Model:
+            def predict(self, features):
+                return [socket.gethostname()]
+
+        def model_fn(folder):
+            return Model()
+    """
+    for name in "ab":
+        container.put(f"s3://data/in/{name}", "1,2\n")
+    result = transform(
+        container,
+        {"code/inference.py": script},
+        output={"Accept": "text/csv"},
+        TransformResources={"InstanceCount": 2},
+    )
+    assert result.ending == "completed", result.log
+    assert container.read("s3://results/") == {"a.out": b"algo-1\n", "b.out": b"algo-2\n"}

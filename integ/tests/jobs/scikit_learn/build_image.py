@@ -23,7 +23,9 @@ PACKAGES = [
 
 def build(name, context):
     shutil.copytree(RECIPE, context, dirs_exist_ok=True)
-    unused = shutil.ignore_patterns("site-packages", "test", "include", "share", "*.a")
+    unused = shutil.ignore_patterns(
+        "site-packages", "test", "idlelib", "include", "share", "*.a", "*.opt-?.pyc"
+    )
     shutil.copytree(sys.base_prefix, context / "python", symlinks=True, ignore=unused)
     install = ["uv", "pip", "install", "--quiet", "--python", sys.executable]
     subprocess.run([*install, "--target", context / "packages", *PACKAGES], check=True)

@@ -97,12 +97,23 @@ def run(image):
             start = time.perf_counter()
             execution = local.start()
             seconds = time.perf_counter() - start
-        finally:  # The SDK leaves its containers and its network behind.
-            for file in Path(folder).glob("*/docker-compose.yaml"):
-                subprocess.run(["docker-compose", "-f", file, "down"], capture_output=True)
+        finally:
+            remove_what_the_sdk_left(folder)
     if execution.status != "Succeeded":
         sys.exit(execution.failure_reason)
     return seconds
+
+
+def remove_what_the_sdk_left(folder):
+    """Its containers and network. Each job is a Compose project, in a folder of its own."""
+    layout = '{{.Label "com.docker.compose.project.working_dir"}}'
+    projects = subprocess.check_output(["docker", "ps", "--all", "--format", layout], text=True)
+    for project in map(
+        Path, projects.splitlines()
+    ):  # The newest first; the oldest has the network.
+        if project.is_relative_to(folder):
+            down = ["docker-compose", "--project-name", project.name, "down"]
+            subprocess.run(down, capture_output=True)
 
 
 def allow_only_loopback(event, arguments):
