@@ -31,7 +31,7 @@ local function new_pod(limits)
     -- Gives the ticket that was woken last.
     function pod.leave(ticket, outcome)
         pod.now = pod.now + 1
-        if ticket.queued_at then admission:record(ticket, outcome or "stayed", pod.now) end
+        if ticket.queued_at then admission:record(ticket, outcome or "stayed", pod.now, pod.now) end
         admission:leave(ticket, pod.now)
         return pod.woken[#pod.woken]
     end
@@ -40,11 +40,11 @@ local function new_pod(limits)
         for _ = 1, count do pod.leave(pod.arrive({ rank = rank }), "gave_up") end
     end
 
-    -- Streams that had to wait end now, `seconds` after their arrival.
-    function pod.streams_end(count, outcome, seconds)
+    -- Streams that had to wait end now, at this age.
+    function pod.streams_end(count, outcome, age)
         pod.now = pod.now + 1
-        local stream = { rank = 0, queued_at = pod.now - seconds }
-        for _ = 1, count do admission:record(stream, outcome, pod.now) end
+        local stream = { rank = 0, queued_at = pod.now - age }
+        for _ = 1, count do admission:record(stream, outcome, pod.now, pod.now) end
     end
 
     function pod.first_bytes(count, seconds)
@@ -174,24 +174,51 @@ function spec.order_comes_back_within_one_queue_once_callers_stop_giving_up()
     assert(overtaken > 20 and overtaken < 75, overtaken)
 end
 
-function spec.a_quarter_of_streams_cut_short_leaves_the_order_alone()
+local function pod_with_a_waiter()
     local pod = new_pod()
     pod.arrive()
     pod.arrive()
-    for _ = 1, 100 do
-        pod.streams_end(3, "streamed", 1000)
-        pod.streams_end(1, "cut", 1000)
+    return pod
+end
+
+function spec.streams_that_users_stop_at_random_leave_the_order_alone()
+    math.randomseed(1)
+    local pod = pod_with_a_waiter()
+    for _ = 1, 20000 do
+        local wait = 5 + math.random()
+        if math.random() < 0.4 then
+            pod.streams_end(1, "cut", wait + math.random())
+        else
+            pod.streams_end(1, "streamed", wait + 1)
+        end
         assert(not pod.admission:is_shedding(pod.now))
     end
 end
 
-function spec.when_most_streams_are_cut_only_a_waiter_who_has_outlasted_them_keeps_its_turn()
-    local pod = new_pod()
-    pod.arrive()
-    pod.arrive()
-    pod.streams_end(20, "cut", 10)
+function spec.cuts_at_one_age_that_no_stream_outlives_are_a_time_out_even_if_most_streams_end()
+    local pod = pod_with_a_waiter()
+    for _ = 1, 30 do
+        pod.streams_end(2, "streamed", 9)
+        pod.streams_end(1, "cut", 10)
+    end
     assert(pod.admission:is_shedding(pod.now))
-    assert(not pod.admission:is_shedding(pod.now + 10))
+end
+
+function spec.cuts_at_one_age_are_no_time_out_if_other_streams_outlive_them()
+    local pod = pod_with_a_waiter()
+    for _ = 1, 30 do
+        pod.streams_end(7, "cut", 10)
+        assert(not pod.admission:is_shedding(pod.now))
+        pod.streams_end(1, "streamed", 10.1)
+    end
+end
+
+function spec.cuts_at_different_ages_are_no_time_out_even_if_every_stream_is_cut()
+    local pod = pod_with_a_waiter()
+    for count = 1, 100 do
+        pod.streams_end(1, "cut", 10 + 2 * (count % 3))
+        assert(not pod.admission:is_shedding(pod.now))
+    end
 end
 
 -- Declared time-outs

@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from sagekeel_harness.pods import Reply
+
 
 def hang_up_in_the_queue(pod, count):
     queued = pod.queued
@@ -65,3 +67,25 @@ def test_a_waiter_is_refused_when_its_declared_time_is_up_but_a_free_slot_never_
     assert pod.metrics()['sagekeel_refusals_total{reason="deadline"}'] == 2
     pod.model.release()
     assert {call.status for call in (running, *senseless)} == {200}
+
+
+def test_streams_that_a_time_out_cuts_one_after_another_start_shedding(start):
+    pod = start(16, 20)
+    pod.model.script(*[Reply()] * 16)
+    pod.model.reply = Reply(events=["word"] * 10_000, interval=0.01)
+    pod.model.hold()
+    pod.occupy(16)
+    streams = [pod.send("/v1/chat") for _ in range(16)]
+    pod.wait_for(queued=16)
+    pod.model.release()
+    for stream in streams:
+        next(stream.events())
+
+    pod.model.hold()
+    for _ in range(18):
+        pod.arrive()
+    time.sleep(1.5)  # Their time-out: long enough that their ages are within a tenth of each other.
+    for stream in streams:
+        stream.hang_up()
+    pod.wait_for(active=16, queued=2)
+    assert pod.metrics()["sagekeel_shedding"] == 1

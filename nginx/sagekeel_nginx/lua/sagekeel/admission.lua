@@ -114,9 +114,10 @@ function Admission:is_shedding(now)
     return self.shedding[rank]:is_due(self.line:front(rank).queued_at, now)
 end
 
---- Notes what became of a caller who had to wait. The outcomes are listed in shedding.lua.
-function Admission:record(ticket, outcome, now)
-    self.shedding[ticket.rank]:record(outcome, ticket.queued_at, now)
+--- Notes what became of a caller who had to wait, and gives whether that counts as giving up.
+--- The outcomes are listed in shedding.lua.
+function Admission:record(ticket, outcome, last_seen, now)
+    return self.shedding[ticket.rank]:record(outcome, last_seen - ticket.queued_at, now)
 end
 
 local function leave_line(self, ticket)

@@ -32,7 +32,10 @@ local function on_stream_write(ticket)
     if internals.has_hung_up(ticket.request) then
         hang_ups.note(ticket)
         if ngx.arg[1] ~= "" then hang_ups.drop_after_write(ticket) end
-    elseif not ticket.has_begun and ngx.arg[1] ~= "" then
+        return
+    end
+    ticket.last_event = pod.now()
+    if not ticket.has_begun and ngx.arg[1] ~= "" then
         ticket.has_begun = true
         -- A peer that relays a stream has already waited for the next write when it hangs up.
         if not ticket.is_from_peer then internals.stop_reading(ticket.request) end

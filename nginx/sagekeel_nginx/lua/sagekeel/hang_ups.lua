@@ -24,8 +24,10 @@ local M = {}
 function M.record_outcome(ticket, outcome)
     if not ticket.queued_at or ticket.has_outcome then return end
     ticket.has_outcome = true
-    if outcome == "gave_up" then metrics.give_ups = metrics.give_ups + 1 end
-    pod.admission:record(ticket, outcome, now())
+    local last_seen = ticket.left_at or now()
+    if outcome == "streamed" then last_seen = ticket.last_event or ticket.first_byte end
+    local gave_up = pod.admission:record(ticket, outcome, last_seen, now())
+    if gave_up then metrics.give_ups = metrics.give_ups + 1 end
 end
 
 function M.note(ticket)

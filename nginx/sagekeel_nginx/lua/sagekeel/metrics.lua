@@ -107,7 +107,7 @@ function M.render(gauges)
     family("counter", "sagekeel_hang_ups_total", M.hang_ups,
         "Callers who left before their answer ended.")
     family("counter", "sagekeel_give_ups_total", M.give_ups,
-        "Callers who had to wait, and ran out of time before their answer began.")
+        "Callers who had to wait, and ran out of time.")
     family("gauge", "sagekeel_model_ready", gauges.model_ready,
         "0 if the last readiness check failed.")
     family("gauge", "sagekeel_upload_bytes", gauges.upload_bytes,

@@ -17,6 +17,7 @@
 -- grants         is_from_peer            A peer relayed it here.
 -- answer_filter  first_byte, has_begun   When the headers came; whether the caller got any body.
 --                is_stream, is_answered  The answer has no length; it has reached its end.
+--                last_event              When a stream last wrote to a caller who was still there.
 --                final_answer, status    What follows an interim answer, and its status.
 -- hang_ups       left_at                 When its caller was seen to have left.
 --                left_unanswered         That was before the answer had begun.
