@@ -9,12 +9,31 @@ from typing import Literal
 
 import openai
 
-from bench.sidecar import proxies
+from bench.sidecar.proxies import program
 from sagekeel import RequestLimits
 from sagekeel_harness.pods import Call, Pod, wait_until
 from sagekeel_harness.ports import LOOPBACK, reserved_port
 
 type Outcome = Literal["answered", "refused", "timed out", "error"]
+
+# llama.cpp closes a connection after a stream, so HAProxy does best if it reuses none.
+_HAPROXY = """
+global
+    nbthread 1
+    maxconn 480
+listen model
+    mode http
+    bind 127.0.0.1:{port} backlog 4096
+    option abortonclose
+    option http-server-close
+    http-reuse never
+    timeout connect 60s
+    timeout client 1h
+    timeout server 1h
+    timeout queue 1h
+    http-request deny deny_status 429 if {{ queue(model) ge {queue} }}
+    server model 127.0.0.1:{model} maxconn {slots}
+"""
 
 
 @contextmanager
@@ -63,7 +82,8 @@ class Arm:
                 with Pod(limits, f"{LOOPBACK}:{model}", "native", health_path="/health") as pod:
                     yield Front(pod.port, pod)
             case "HAProxy":
-                with proxies.HAProxy(slots, self.queue).before(model) as running:
+                blanks = {"model": model, "slots": slots, "queue": self.queue}
+                with program(["haproxy", "-db", "-f"], _HAPROXY, **blanks) as running:
                     yield Front(running.port)
             case "No proxy":
                 yield Front(model)
