@@ -39,7 +39,8 @@ class Later:
 
 
 def test_the_same_call_works_on_every_kind_of_cluster(site, tmp_path):
-    stack, layer = site.stack, KubectlV34Layer(site.stack, "Layer")
+    stack = site.stack
+    layer = KubectlV34Layer(stack, "Layer")
     (tmp_path / "Chart.yaml").write_text("name: tiny\n")
     clusters = [
         site.cluster,

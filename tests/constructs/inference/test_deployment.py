@@ -184,7 +184,8 @@ def test_an_s3_model_is_mounted_from_its_prefix_for_any_user(objects):
     found = objects(
         model=ModelSource.from_s3("models", "chat/v1", region="cn-north-1"), model_path="/weights"
     )
-    volume, claim = found["PersistentVolume"], found["PersistentVolumeClaim"]
+    volume = found["PersistentVolume"]
+    claim = found["PersistentVolumeClaim"]
     assert volume["spec"]["mountOptions"] == ["allow-other", "region cn-north-1", "prefix chat/v1/"]
     assert volume["spec"]["csi"]["volumeAttributes"] == {"bucketName": "models"}
     assert volume["spec"]["claimRef"] == claim["metadata"]
