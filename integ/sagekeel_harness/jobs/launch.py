@@ -17,8 +17,12 @@ _SCRIPT_MODE = "/opt/sagekeel/script_mode"
 def stage_script_mode(host: Host) -> str:
     """Gives a host the programs that do a framework image's work, and names the one to start."""
     folder = host.mount(_SCRIPT_MODE, writable=False)
-    for file in (*Path(__file__).parent.glob("script_mode/*.py"), Path(launcher.__file__)):
+    for file in Path(__file__).parent.glob("script_mode/*.py"):
         shutil.copy(file, folder)
+    # The launcher keeps its name, in packages that hold nothing else.
+    (folder / "sagekeel/pipeline").mkdir(parents=True)
+    (folder / "sagekeel/__init__.py").touch()
+    shutil.copy(launcher.__file__, folder / "sagekeel/pipeline")
     return f"{_SCRIPT_MODE}/start.py"
 
 

@@ -11,12 +11,8 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from sagekeel.pipeline import launcher
-else:
-    import launcher  # The runner puts a copy beside this file.
+from sagekeel.pipeline import launcher  # The runner puts a copy beside this file.
 
 ROOT = Path("/opt/ml")
 CODE = ROOT / "code"
