@@ -21,7 +21,7 @@ lint:
 	luacheck --quiet .
 	shellcheck .ci/run scripts/*.sh examples/*.sh nginx/sagekeel_nginx/*.sh
 
-BENCH ?= retrying lint synth sdk width sizing local_mode staging sidecar fleet llama
+BENCH ?= retrying lint synth sdk width add_sidecar sizing local_mode staging sidecar fleet llama
 
 bench:
 	@scripts/setup.sh bench
