@@ -15,7 +15,7 @@ from types import SimpleNamespace
 from typing import Any
 
 
-def _refuse(*_: object) -> Any:
+def _refuse(*_: Any, **__: Any) -> Any:
     raise OSError("The comparison may open no connection.")
 
 

@@ -8,8 +8,8 @@ import pytest
 def synth_warnings():
     """A stack's warnings, as (construct path, text).
 
-    They are read from cdk.out. Two of CDK's packages install the module that its Python API for them needs,
-    and that API works only if the right one was written last.
+    They are read from cdk.out. Two of CDK's packages install the module that its Python API for
+    them needs, and that API works only if the right one was written last.
     """
 
     def of(stack):

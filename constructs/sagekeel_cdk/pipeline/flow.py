@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
-from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.pipeline.conditions import Condition, sources
 from sagekeel_cdk.pipeline.expressions import Get, Text, TextGet, Value
 from sagekeel_cdk.pipeline.options import listed
@@ -108,15 +107,7 @@ class LambdaStep(_HandOff):
         outputs: Outputs = (),
         **options: Unpack[StepOptions],
     ) -> None:
-        arn: str | Deferred
-        if not isinstance(function, str):
-            arn = Deferred(lambda _: function.function_arn)
-        elif function.startswith("arn:") or is_unresolved(function):
-            arn = function
-        else:
-            raise ValueError(
-                f"{name}: function is {function!r}; it must be CDK's function, or its whole ARN."
-            )
+        arn = function if isinstance(function, str) else Deferred(lambda _: function.function_arn)
         super().__init__(name, "Lambda", {"FunctionArn": arn}, inputs, outputs, options)
 
 

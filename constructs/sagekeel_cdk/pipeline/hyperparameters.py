@@ -9,11 +9,11 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from sagekeel.pipeline.launcher import decoded, is_reserved
 from sagekeel.problems import shown
 from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.pipeline.expressions import Join, ParameterString, Text, TextGet, as_text
 from sagekeel_cdk.tokens import json_escaped
+lazy from sagekeel.pipeline.launcher import decoded, is_reserved
 
 _JSON_WORDS = ("true", "false", "null", "NaN", "Infinity")
 _JSON_OPENERS = tuple('-0123456789"[{')

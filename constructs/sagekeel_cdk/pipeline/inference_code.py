@@ -11,13 +11,13 @@ from typing import Any
 from sagekeel_cdk.container_image import ContainerImage
 from sagekeel_cdk.pipeline.code import Code, CodePath, code_of
 from sagekeel_cdk.pipeline.expressions import Join
-from sagekeel_cdk.pipeline.in_container import repack
 from sagekeel_cdk.pipeline.locations import Location, optional_s3_uri
 from sagekeel_cdk.pipeline.options import mapped, present
 from sagekeel_cdk.pipeline.placement import given_placement
 from sagekeel_cdk.pipeline.processing import INPUTS, OUTPUTS, ProcessingStep
 from sagekeel_cdk.pipeline.render_context import RenderContext
 from sagekeel_cdk.pipeline.request import RequestOptions, RequestStep
+lazy from sagekeel_cdk.pipeline.in_container import repack
 
 _ARCHIVE = "model.tar.gz"
 _REPACK_DEFAULTS = {"image": ContainerImage.sklearn("1.2-1"), "instance_type": "ml.m5.large"}

@@ -6,17 +6,16 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from sagekeel.pipeline import launcher
 from sagekeel_cdk.pipeline.code import CHANNEL, Code
 from sagekeel_cdk.pipeline.expressions import Text, as_text
 from sagekeel_cdk.pipeline.hyperparameters import ambiguous_names
 from sagekeel_cdk.pipeline.locations import Input
 from sagekeel_cdk.pipeline.render_context import upload_value
 from sagekeel_cdk.pipeline.uploads import Upload
+lazy from sagekeel.pipeline import launcher
 
 CHANNELS = "/opt/ml/input/data"
 
-_LAUNCHER = f"{CHANNELS}/{launcher.CHANNEL}/launcher.py"
 # $0 is the launcher. With no Python, skip its options and run the command that follows them.
 _PYTHON_IF_PRESENT = (
     'if command -v python3 >/dev/null; then exec python3 "$0" "$@"; fi; '
@@ -51,7 +50,8 @@ def launch_command(
         if python is None:
             arguments = _flags(hyperparameters)
     interpreter = [python] if python else ["/bin/sh", "-c", _PYTHON_IF_PRESENT]
-    launched = [*interpreter, _LAUNCHER, *options, "--", *command]
+    file = f"{CHANNELS}/{launcher.CHANNEL}/launcher.py"
+    launched = [*interpreter, file, *options, "--", *command]
     return code.container_entrypoint(f"{CHANNELS}/{CHANNEL}", launched), arguments
 
 

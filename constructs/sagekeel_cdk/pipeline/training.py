@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from sagekeel.pipeline import launcher
 from sagekeel_cdk.images import Image
 from sagekeel_cdk.pipeline.expressions import Expression, Get, Number, Text, text_list
 from sagekeel_cdk.pipeline.launch import folder_variables, launch_command, launcher_input
@@ -15,6 +14,7 @@ from sagekeel_cdk.pipeline.training_job import (
     TrainingJob,
     TrainingOptions,
 )
+lazy from sagekeel.pipeline import launcher
 
 
 class TrainingStep(RequestStep):

@@ -183,6 +183,7 @@ def test_what_aws_would_refuse_across_fields_fails_synth_by_lints_rules(stack, b
         "Swap them": tune("K", ranges={"depth": sk.Range.integer(5, 1)}),
         "ProblemType": sk.AutoMLStep("L", data="s3://b/k", target="y", metric="MSE"),
         "only single values": sk.LambdaStep("M", function=function, inputs={"rows": [1]}),
+        "FunctionArn": sk.LambdaStep("Q", function="notify"),
         "no baseline": sk.QualityCheckStep("N", data="s3://b/k", **job),
         "CheckType is": clarify("O", "BIAS", job),
         "must begin with /opt/ml/processing": sk.ProcessingStep(

@@ -211,7 +211,6 @@ MISTAKES = {
     "no metric 'loss'": lambda: tune(metrics={"auc": "auc=(.*)"}),
     "role is text": lambda: train(role="arn:aws:iam::111122223333:role/jobs"),
     "give its to_seconds": lambda: train(max_runtime_seconds=Duration.hours(1)),
-    "its whole ARN": lambda: call(function="notify"),
     "best 50 models": lambda: tune().top_model_artifacts(50),
     "torchrun needs a Python script": lambda: train(torchrun=True),
     "torchrun is the command": lambda: train(torchrun=True, command=["python3"]),

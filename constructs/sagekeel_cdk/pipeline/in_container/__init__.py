@@ -1,4 +1,1 @@
-"""Scripts that are uploaded, and run inside a job's image.
-
-They use only the standard library, and nothing newer than Python 3.6.
-"""
+"""Scripts that are uploaded, and run in a job's image with an older Python's standard library."""
