@@ -1,7 +1,7 @@
 #!/bin/sh
-# Installs sagekeel as a user would, outside the checkout, and runs a new CDK project with it.
-# Usage: check-install.sh [wheel|git PYTHON]   PYTHON is a version or a path. By default: both ways, on 3.15.
-# The git install takes the last commit.
+# Installs sagekeel as a user would, outside the checkout, and runs every command.
+# Usage: check-install.sh [wheel|git PYTHON]
+# PYTHON is a version or a path. By default it tries both ways, on 3.15. git takes the last commit.
 set -eu
 
 if [ $# = 0 ]; then
@@ -49,16 +49,26 @@ install full 'sagekeel[cdk,local]'
 full() { env PATH="$scratch/full/bin:$PATH" "$@"; }
 # The CDK CLI asks AWS who it is, even to synthesize, so it too is pointed at local AWS.
 expect 0 AWS::SageMaker::Pipeline full sagekeel local -- cdk synth
-expect 0 '"refused": 5' full sagekeel rehearse cdk.out --fault Train:CAPACITY_ERROR:45m --format json --html page.html
+expect 0 '"refused": 5' full sagekeel rehearse cdk.out --fault Train:CAPACITY_ERROR:45m \
+  --format json --html page.html
 expect 0 SageMaker.CAPACITY_ERROR cat page.html
 expect 0 '2 passed' full pytest own_tests.py
-say "synth, rehearse and pytest work with the extras"
+expect 0 'The sum is 42' full sagekeel rehearse definition.json --run process
+say "local, rehearse and pytest work with the extras"
 
 install bare sagekeel
 bare() { env PATH="$scratch/bare/bin" "$@"; } # With no Node.
 expect 1 "No module named 'moto'" bare python -c 'import moto'
 expect 1 'sagekeel[cdk]' bare python -c 'import sagekeel_cdk'
+expect 2 'sagekeel[local]' bare sagekeel rehearse cdk.out
 expect 0 'in 1 manifest and 1 pipeline' bare sagekeel lint cdk.out
 expect 0 'Survives an outage' bare sagekeel explain cdk.out
-expect 2 'sagekeel[local]' bare sagekeel rehearse cdk.out
-say "lint and explain work in the bare install"
+expect 0 ExpireAfterMin bare sagekeel add-retries definition.json --survive 4h
+expect 0 chat-peers bare sagekeel add-sidecar model.yaml --image sidecar:1 \
+  --max-concurrent-requests 8
+expect 0 'Slots in use' bare sagekeel monitoring dashboard
+expect 0 SagekeelRequestsRefused bare sagekeel monitoring alerts
+say "lint, explain, add-retries, add-sidecar and monitoring work in the bare install"
+
+expect 0 'the sidecar answered' full python serve_and_size.py "$scratch/bare/bin/sagekeel"
+say "sidecar and size work"

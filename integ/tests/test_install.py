@@ -31,4 +31,4 @@ def test_a_wheel_runs_a_new_project_outside_the_checkout(root, tmp_path):
     )
 
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "work in the bare install" in done.stdout
+    assert "sidecar and size work" in done.stdout
