@@ -9,7 +9,7 @@
 # It reaches pods and Services by address and by name. Nothing can be pulled: load an image with
 #   docker save IMAGE | ctr images import -
 #
-# Only root can do this. For anyone else COMMAND runs with no cluster, and SAGEKEEL_NO_NODE says why.
+# Only root can do this. For others COMMAND runs with no cluster, and SAGEKEEL_NO_NODE says why.
 set -euo pipefail
 
 PATH=$PATH:/usr/sbin:/sbin
@@ -63,9 +63,11 @@ isolate_files() {
     mkdir -p "$state"/{lib,log,cni,settings}
     mount --bind "$state/lib" /var/lib
     mount --bind "$state/log" /var/log
-    printf 'nameserver %s\n' "$node_address" >"$state/resolv.conf"
-    printf 'search default.svc.cluster.local svc.cluster.local cluster.local\n' >>"$state/resolv.conf"
-    printf 'options ndots:5\n' >>"$state/resolv.conf"
+    cat >"$state/resolv.conf" <<END
+nameserver $node_address
+search default.svc.cluster.local svc.cluster.local cluster.local
+options ndots:5
+END
     mount --bind "$state/resolv.conf" /etc/resolv.conf
     mount --make-rshared /
 }
@@ -186,7 +188,7 @@ END
     start containerd --config "$state/containerd.toml"
 }
 
-# The container that holds a pod's namespaces: busybox, asleep. It is written as `docker save` would.
+# The container that holds a pod's namespaces: busybox, asleep, in `docker save`'s format.
 load_pause_image() {
     local folder=$state/pause layer_digest
     mkdir -p "$folder/root"
@@ -226,7 +228,8 @@ resolvConf: ""
 clusterDNS: [$node_address]
 clusterDomain: cluster.local
 END
-    start kubelet --config="$state/kubelet.yaml" --kubeconfig="$KUBECONFIG" --node-ip="$node_address"
+    start kubelet --config="$state/kubelet.yaml" --kubeconfig="$KUBECONFIG" \
+        --node-ip="$node_address"
 }
 
 start_kube_proxy() {
