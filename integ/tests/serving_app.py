@@ -10,8 +10,16 @@ import aws_cdk as cdk
 from aws_cdk import aws_eks_v2
 
 from sagekeel import RequestLimits
-from sagekeel_cdk import InferenceDeployment, InferenceEndpoint, ModelSource, QueueScaling
+from sagekeel_cdk import (
+    AutoScaling,
+    InferenceDeployment,
+    InferenceEndpoint,
+    ModelSource,
+    PrometheusTrigger,
+    QueueScaling,
+)
 
+WORKSPACE = "https://aps-workspaces.us-east-1.amazonaws.com/workspaces/ws-1"
 USUAL = {"image": "localhost/model:1", "instance_type": "ml.g5.8xlarge", "model": "chat-1"}
 
 
@@ -53,7 +61,14 @@ def declare(stack, construct_id, cluster, kind="deployment", **options):
     if "previous_models" in options:
         prefixes = options["previous_models"]
         options["previous_models"] = [ModelSource.from_s3("models", each) for each in prefixes]
-    if "scaling" in options:
+    if "scaling" in options and kind == "operator":
+        scaling = options.pop("scaling")
+        options["auto_scaling"] = AutoScaling(
+            triggers=[PrometheusTrigger(server_address=WORKSPACE, query="up", target_value=1)],
+            min_replica_count=scaling["min_replicas"],
+            max_replica_count=scaling["max_replicas"],
+        )
+    elif "scaling" in options:
         options["scaling"] = QueueScaling(
             prometheus_url="http://prometheus", target_requests=1, **options["scaling"]
         )

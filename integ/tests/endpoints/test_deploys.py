@@ -132,13 +132,18 @@ def test_a_failed_deploy_leaves_the_endpoint_that_it_adopted(cluster, serving_ap
     assert one(cluster.objects(), "InferenceEndpointConfig")["metadata"]["name"] == "chat"
 
 
-def test_going_from_replicas_to_scaling_keeps_the_count(cluster, serving_app, chat):
-    fixed = {"replicas": 6, "environment": {"OLD": "1"}}
+@pytest.mark.parametrize(
+    ("kind", "object_kind"), [("deployment", "Deployment"), ("operator", "InferenceEndpointConfig")]
+)
+def test_going_from_replicas_to_scaling_keeps_the_count(
+    cluster, serving_app, chat, kind, object_kind
+):
+    fixed = {"kind": kind, "replicas": 6, "environment": {"OLD": "1"}}
     cluster.deploy(serving_app(Serving={"Chat": chat | fixed}))
 
-    cluster.deploy(serving_app(Serving={"Chat": chat | {"scaling": SCALING}}))
+    cluster.deploy(serving_app(Serving={"Chat": chat | {"kind": kind, "scaling": SCALING}}))
 
-    spec = one(cluster.objects(), "Deployment")["spec"]
+    spec = one(cluster.objects(), object_kind)["spec"]
     assert spec["replicas"] == 6
     assert "OLD" not in json.dumps(spec)
 
