@@ -23,7 +23,7 @@ def main() -> None:
         "variants": lambda: overload.variants(runner),
         "harm": lambda: overload.harms(runner, baselines),
         "holding": lambda: overload.holding(runner),
-        "cancel": lambda: cancelling.stop_generating(runner.seeds, baselines),
+        "cancel": lambda: cancelling.stop_generating(pool, seeds, baselines),
         "curve": lambda: curve(runner, args.plot),
         "cpu": lambda: cost.cpu(args.rounds, baselines),
         "memory": lambda: cost.memory(args.rounds),

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from random import Random
 from statistics import median, quantiles
@@ -15,12 +16,13 @@ from bench.timing import table
 _USERS = 10
 _SLOTS = 4
 _SECONDS = 20
+_TIME_FOR_OTHER_RUNS_TO_START = 8
 _STOPPED_SHARE = 0.25
 _SAME_MOMENT = 0.02
 """Requests that were sent closer together than this have no order."""
 
 
-def stop_generating(seeds: Sequence[int], baselines: Sequence[Sidecar]) -> str:
+def stop_generating(pool: Executor, seeds: Sequence[int], baselines: Sequence[Sidecar]) -> str:
     arms: dict[str, tuple[Proxy, str]] = {
         "sagekeel": (Sidecar(_SLOTS), CANCEL_PATH),
         "sagekeel, outside /v1/": (Sidecar(_SLOTS), OTHER_PATH),
@@ -28,16 +30,20 @@ def stop_generating(seeds: Sequence[int], baselines: Sequence[Sidecar]) -> str:
         "HAProxy": (HAProxy(_SLOTS), CANCEL_PATH),
         **{str(each): (replace(each, slots=_SLOTS), CANCEL_PATH) for each in baselines},
     }
+    started = {
+        name: [pool.submit(_run_in_a_process, proxy, path, seed) for seed in seeds]
+        for name, (proxy, path) in arms.items()
+    }
     rows = []
-    for name, (proxy, path) in arms.items():
-        runs = asyncio.run(_run_each_seed(proxy, path, seeds))
+    for name, futures in started.items():
+        runs = [future.result() for future in futures]
         p99 = median(_p99_wait(requests) for requests in runs)
         rows.append([name, sum(map(len, runs)), sum(map(_overtaken, runs)), f"{p99:.2f}"])
     return table(["", "Streams", "Overtaken", "p99 to the first event, s"], rows)
 
 
-async def _run_each_seed(proxy: Proxy, path: str, seeds: Sequence[int]) -> list[list[Request]]:
-    return await asyncio.gather(*(_run(proxy, path, Random(seed)) for seed in seeds))
+def _run_in_a_process(proxy: Proxy, path: str, seed: int) -> list[Request]:
+    return asyncio.run(_run(proxy, path, Random(seed)))
 
 
 async def _run(proxy: Proxy, path: str, random: Random) -> list[Request]:
@@ -46,7 +52,7 @@ async def _run(proxy: Proxy, path: str, random: Random) -> list[Request]:
 
     async def chat(caller: Caller, end: float) -> None:
         while loop.time() < end:
-            request = Request(service=log_normal(random), events=20, prefix=path)
+            request = Request(service=log_normal(random), events=10, prefix=path)
             if random.random() < _STOPPED_SHARE:
                 request.stops_after = random.uniform(0.1, 0.8) * request.service
             await caller.send(next(numbers), request)
@@ -54,10 +60,9 @@ async def _run(proxy: Proxy, path: str, random: Random) -> list[Request]:
 
     async with Model.running() as model:
         with proxy.before(model.port) as running:
-            await asyncio.sleep(1)  # Starting the other seeds' proxies blocks this event loop.
+            await asyncio.sleep(_TIME_FOR_OTHER_RUNS_TO_START)
             end = loop.time() + _SECONDS
             await asyncio.gather(*(chat(Caller(running.port, model), end) for _ in range(_USERS)))
-            await asyncio.sleep(1)  # So does stopping them.
     return list(model.expected.values())
 
 

@@ -85,7 +85,7 @@ class Runner:
     """Starts runs side by side, as long as their requests a second together stay within `rate`."""
 
     def __init__(self, pool: ProcessPoolExecutor, seeds: Sequence[int], rate: float) -> None:
-        self.seeds = seeds
+        self._seeds = seeds
         self._pool = pool
         self._rate = rate
         self._rates: dict[Future[Result], float] = {}
@@ -98,7 +98,7 @@ class Runner:
         window: Window = (0, 1),
     ) -> Runs:
         futures = []
-        for seed in self.seeds:
+        for seed in self._seeds:
             requests = [replace(request, prefix=path) for request in workload(Random(seed))]
             rate = len(requests) / max(request.at for request in requests)
             self._wait_for_room(rate)
