@@ -10,8 +10,6 @@ from sagekeel.sources.document import SUPPRESS_PREFIX, Document, suppressions_in
 
 BAD_SUPPRESSION = Code("SK002", "error")
 
-PREFIX = SUPPRESS_PREFIX
-
 
 def complaint(code: str, reason: object) -> str | None:
     """Why this is no suppression, or None if it is one."""
