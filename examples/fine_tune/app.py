@@ -25,7 +25,7 @@ fine_tune = TrainingStep(
     ),
     instance_type=["ml.g6e.12xlarge", "ml.g6.12xlarge", "ml.g5.12xlarge"],
     instance_count=2,
-    max_pending_seconds=3600,
+    max_pending_seconds=4 * 3600,
     keep_alive_seconds=600,
     code=Path(__file__).parent / "jobs/train.py",
     torchrun=True,
