@@ -13,9 +13,8 @@ from sagekeel.add_retries import (
 from sagekeel.durations import parse_duration
 from sagekeel.errors import SagekeelError
 from sagekeel.lint.findings import findings_of
-from sagekeel.nested import value_at
-from sagekeel.pipeline.request_codes import ARGUMENT_CODES
-from sagekeel.problems import Problem
+from sagekeel.lint.pipeline.retries import timing_problems
+from sagekeel.pipeline.request_codes import ARGUMENT_CODES, UNFILLED
 from sagekeel.retry.policy import RetryPolicy, policy_problems
 from sagekeel.sources import Document, load
 from sagekeel.sources.files import STDIN, display_name, parse_file
@@ -53,7 +52,8 @@ def run(args: argparse.Namespace) -> int:
         policies = _read_policies(args.policies)
 
     document, text = _read_definition(args.file)
-    errors = [error for error in errors_in(document) if not _is_about_a_variable(error, document)]
+    # Terraform's templatefile, or envsubst, will fill in an argument such as "${role_arn}".
+    errors = [error for error in errors_in(document) if error.code != UNFILLED]
     for finding in findings_of(document, errors):
         print(finding, file=sys.stderr)
     if any(problem.code not in ARGUMENT_CODES for problem in errors):
@@ -62,18 +62,18 @@ def run(args: argparse.Namespace) -> int:
 
     result = add_retries(text, policies)
     print(result, end="\r\n" if "\r\n" in text else "\n", flush=True)
+    if len(document.origin) > 1:
+        tell(f"Only the definition of {document.name} is printed, not the rest of its file.")
+    if args.policies:
+        for policy in policies:
+            for problem in timing_problems(policy):
+                tell(f"{display_name(args.policies)}: {problem.message}")
     for note in steps_without_policies(document.data):
         tell(note)
     if args.survive:
         for note in steps_that_give_up(json.loads(result), args.survive):
             tell(note)
     return 0
-
-
-def _is_about_a_variable(error: Problem, document: Document) -> bool:
-    """Terraform's templatefile, or envsubst, will fill in an argument such as "${role_arn}"."""
-    value = value_at(document.data, *error.path)
-    return error.code in ARGUMENT_CODES and isinstance(value, str) and "${" in value
 
 
 def _outage(text: str) -> float:

@@ -32,7 +32,7 @@ def add_retries(text: str, policies: Sequence[RetryPolicy]) -> str:
     definition = json.loads(text)
     positions = Positions(text)
     edits = []
-    for path, step in walk_steps(with_default_policies(definition, policies)):
+    for path, step in walk_steps(with_default_policies(definition, policies), in_loops=True):
         own_count = len(value_at(definition, *path, _KEY) or [])
         if added := (step.get(_KEY) or [])[own_count:]:
             edits.append(_edit_for(text, positions, path, added))
@@ -47,7 +47,7 @@ def add_retries(text: str, policies: Sequence[RetryPolicy]) -> str:
 
 def steps_without_policies(definition: Mapping[str, Any]) -> Iterator[str]:
     """A sentence for each step that does work, but that default policies pass over."""
-    for _, step in walk_steps(definition):
+    for _, step in walk_steps(definition, in_loops=True):
         kind = type_of(step)
         if kind.retries == "unsupported" and kind.does_work:
             yield (
@@ -81,7 +81,7 @@ def steps_that_give_up(definition: Mapping[str, Any], outage: float) -> Iterator
                 too_short.setdefault(survived, []).append(entry["exception_type"])
         for survived, errors in too_short.items():
             yield (
-                f"{step['name']} keeps its own policy for {' and '.join(errors)}, which survives "
+                f"{step['name']} keeps its own policy for {', '.join(errors)}, which survives "
                 f"only {format_duration(survived)}. Remove that policy to have it replaced."
             )
 

@@ -1,34 +1,36 @@
 """What retry policies and request limits come to, worked out without running anything."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from sagekeel.durations import format_duration
+from sagekeel.nested import mapping_at
+from sagekeel.pipeline.declarations import Declarations
 from sagekeel.pipeline.definition import (
-    DeclaredStep,
     declarations_of,
     max_runtime,
     named_types,
-    read_steps,
+    policies_of,
+    walk_steps,
 )
+from sagekeel.pipeline.step_types import type_of
 from sagekeel.problems import counted
 from sagekeel.retry.capacity import JobPlan, job_plan
 from sagekeel.retry.decision import policy_for
-from sagekeel.retry.policy import ExceptionType
+from sagekeel.retry.policy import ExceptionType, RetryPolicy
 from sagekeel.retry.schedule import schedule
 lazy from sagekeel.inference.endpoint import Endpoint
 
 _DEFAULT_MAX_RUNTIME = 86_400
-_CAN_COME_LATE = (ExceptionType.JOB_INTERNAL_ERROR, ExceptionType.CAPACITY_ERROR)
 
 _cached_schedule = lru_cache(maxsize=256)(schedule)  # Most steps carry the same policies.
 
 
 def explain_pipeline(definition: Mapping[str, Any]) -> list[dict[str, Any]]:
     """For each step, and each exception type that it can retry: what a lasting failure does."""
-    defaults = declarations_of(definition).defaults
-    return [_explain_step(step, defaults) for step in read_steps(definition).values()]
+    declarations = declarations_of(definition)
+    return [_explain_step(step, declarations) for _, step in walk_steps(definition, in_loops=True)]
 
 
 def explain_endpoint(endpoint: Endpoint) -> dict[str, Any]:
@@ -77,37 +79,27 @@ def _explain_fleet(endpoint: Endpoint, cap: float) -> dict[str, Any] | None:
     }
 
 
-def _explain_step(step: DeclaredStep, defaults: Mapping[str, Any]) -> dict[str, Any]:
-    request = _with_defaults(step.arguments, defaults) if step.type.resource else {}
+def _explain_step(step: Mapping[str, Any], declarations: Declarations) -> dict[str, Any]:
+    kind = type_of(step)
+    policies = policies_of(step)
+    request = declarations.with_defaults(mapping_at(step, "Arguments")) if kind.resource else {}
     plan = job_plan(request)
-    errors = [error for error in ExceptionType if error in step.type.exception_types]
+    errors = [error for error in ExceptionType if error in kind.exception_types]
     return {
-        "name": step.name,
-        "type": step.type.name,
-        "retries": [_explain_error(step, error, plan) for error in errors],
-        "notes": [*_job_notes(plan), *_late_failure_notes(step, request)],
+        "name": step["Name"],
+        "type": kind.name,
+        "retries": [_explain_error(step, policies, error, plan) for error in errors],
+        "notes": [*_job_notes(plan), *_late_failure_notes(policies, request)],
     }
 
 
-def _with_defaults(value: Any, defaults: Mapping[str, Any]) -> Any:
-    """`value` with each pipeline parameter at its default."""
-    if not defaults:
-        return value
-    match value:
-        case {"Get": str(path)}:
-            return defaults.get(path, value)
-        case dict():
-            return {key: _with_defaults(item, defaults) for key, item in value.items()}
-        case list():
-            return [_with_defaults(item, defaults) for item in value]
-    return value
-
-
-def _explain_error(step: DeclaredStep, error: ExceptionType, plan: JobPlan) -> dict[str, Any]:
-    retries = _cached_schedule(step.policies, error)
+def _explain_error(
+    step: Mapping[str, Any], policies: tuple[RetryPolicy, ...], error: ExceptionType, plan: JobPlan
+) -> dict[str, Any]:
+    retries = _cached_schedule(policies, error)
     explained = {
         "exception_type": error.value,
-        "policy": _policy_source(step, error),
+        "policy": _policy_source(step, policies, error),
         "attempts": retries.attempts,
         "retry_times": list(retries.starts[1:]),
         "longest_outage": retries.last_start if retries.attempts else None,
@@ -127,10 +119,12 @@ def _explain_error(step: DeclaredStep, error: ExceptionType, plan: JobPlan) -> d
     return explained
 
 
-def _policy_source(step: DeclaredStep, error: ExceptionType) -> str | None:
-    if any(error in named_types(policy) for policy in step.data.get("RetryPolicies") or []):
+def _policy_source(
+    step: Mapping[str, Any], policies: Sequence[RetryPolicy], error: ExceptionType
+) -> str | None:
+    if any(error in named_types(policy) for policy in step.get("RetryPolicies") or []):
         return "own"
-    if policy_for(step.policies, error):
+    if policy_for(policies, error):
         return "automatic"
     return None
 
@@ -139,6 +133,11 @@ def _job_notes(plan: JobPlan) -> Iterator[str]:
     if len(plan.choices) > 1:
         order = ", then ".join(plan.instance_types)
         yield f"The job tries {order}. It lacks capacity only when all of these do."
+    if plan.is_spot and plan.wait:
+        yield (
+            f"On spot, the {format_duration(plan.wait)} cover running as well as waiting: take the "
+            "job's own time off the outage that it survives."
+        )
     if plan.own_retries:
         yield (
             f"After an internal error the job starts again by itself, up to "
@@ -146,19 +145,19 @@ def _job_notes(plan: JobPlan) -> Iterator[str]:
         )
 
 
-def _late_failure_notes(step: DeclaredStep, request: Mapping[str, Any]) -> Iterator[str]:
+def _late_failure_notes(
+    policies: Sequence[RetryPolicy], request: Mapping[str, Any]
+) -> Iterator[str]:
+    """Of the failures that a policy retries, only an internal error comes late in a job."""
+    policy = policy_for(policies, ExceptionType.JOB_INTERNAL_ERROR)
+    if policy is None or not policy.expire_after_min:
+        return
+    expiry = policy.expire_after_min * 60
     runtime = max_runtime(request) or _DEFAULT_MAX_RUNTIME
     assumed = "" if max_runtime(request) else " (assumed)"
-    for policy in step.policies:
-        late_errors = [error for error in policy.exception_types if error in _CAN_COME_LATE]
-        expiry = (policy.expire_after_min or 0) * 60
-        if not late_errors or not 0 < expiry < runtime:
-            continue
-        advice = "A lack of capacity usually shows as a job starts."
-        if ExceptionType.JOB_INTERNAL_ERROR in late_errors:
-            advice = "Use MaxAttempts, or a longer expiry."
+    if expiry < runtime:
         yield (
             f"The job may run for {format_duration(runtime)}{assumed}, but the policy for "
-            f"{' and '.join(late_errors)} expires after {format_duration(expiry)}: a failure that "
-            f"comes later is never retried. {advice}"
+            f"{ExceptionType.JOB_INTERNAL_ERROR} expires after {format_duration(expiry)}: a "
+            "failure that comes later is never retried. Use MaxAttempts, or a longer expiry."
         )

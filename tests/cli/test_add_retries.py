@@ -170,3 +170,40 @@ def test_each_public_step_survives_or_is_named(run, shared_data):
             }
             assert failing <= named, file.name
     assert checked >= 13
+
+
+def loop(*body):
+    arguments = {"IterableItems": [1, 2], "MaxConcurrency": 2, "ForEachBody": list(body)}
+    return {"Name": "Each", "Type": "ForEach", "Arguments": arguments}
+
+
+def test_the_steps_in_a_loop_survive_or_are_named(run, make):
+    status, out, err = run(make.pipeline(loop(make.training(), make.function())))
+    assert status == 0
+    assert shortest_outages(out)["Train"] >= FOUR_HOURS
+    assert "Notify cannot take a policy" in err
+
+
+@pytest.mark.parametrize("change", [{"RetryPolicies": 3}, {"Name": None}, {"Arguments": []}])
+def test_a_malformed_step_in_a_loop_is_refused(run, make, change):
+    status, out, err = run(make.pipeline(loop(make.training() | change)))
+    assert (status, out) == (1, "")
+    assert "ForEachBody[0]" in err
+
+
+def test_a_policy_too_brief_to_help_is_added_with_a_warning(run, make, tmp_path):
+    (tmp_path / "policies").write_text("ExceptionType: [SageMaker.CAPACITY_ERROR]")
+    status, _, err = run(make.pipeline(make.training()), "--policies", str(tmp_path / "policies"))
+    assert status == 0
+    assert "are over after 31s" in err
+
+
+def test_a_template_is_told_that_only_its_definition_is_printed(run, make):
+    body = {"PipelineDefinitionBody": json.dumps(make.pipeline(make.training()))}
+    role = "arn:aws:iam::123456789012:role/jobs"
+    properties = {"PipelineName": "nightly", "RoleArn": role, "PipelineDefinition": body}
+    resource = {"Type": "AWS::SageMaker::Pipeline", "Properties": properties}
+    status, out, err = run({"Resources": {"Nightly": resource}})
+    assert status == 0
+    assert "Resources" not in json.loads(out)
+    assert "Only the definition of nightly is printed" in err

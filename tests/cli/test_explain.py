@@ -41,6 +41,14 @@ def test_a_job_that_waits_survives_only_its_wait_whatever_its_policy(explain, ma
     assert "Survives an outage of 2h by waiting, and no longer" in explain(definition)
     entry = capacity_entry(explain(definition, "--format", "json"))
     assert (entry["longest_outage"], entry["attempts"]) == (7200, 1)
+    assert "the 2h cover running as well as waiting" in explain(definition)
+
+
+def test_only_an_internal_error_is_said_to_come_after_the_expiry(explain, make):
+    internal = RetryPolicy([ExceptionType.JOB_INTERNAL_ERROR], 60, expire_after_min=10)
+    assert "comes later" in explain(make.pipeline(make.training("Train", internal)))
+    capacity = RetryPolicy.surviving("5m")
+    assert "comes later" not in explain(make.pipeline(make.training("Train", capacity)))
 
 
 def test_fallback_types_and_the_jobs_own_retries_are_told(explain, make):

@@ -41,6 +41,19 @@ class Declarations:
             return None
         return self.parameter_types.get(path.removeprefix("Parameters.")) or None
 
+    def with_defaults(self, value: Any) -> Any:
+        """`value` with each parameter in it at its default."""
+        if not self.defaults:
+            return value
+        match value:
+            case {"Get": str(path)}:
+                return self.defaults.get(path, value)
+            case dict():
+                return {key: self.with_defaults(item) for key, item in value.items()}
+            case list():
+                return [self.with_defaults(item) for item in value]
+        return value
+
     def known_text(self, value: Any) -> KnownText:
         """As much of a value's text as can be told. A parameter is taken at its default."""
         match value:

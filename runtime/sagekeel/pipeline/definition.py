@@ -43,7 +43,6 @@ class DeclaredStep:
     type: StepType
     data: Mapping[str, Any]
     policies: tuple[RetryPolicy, ...]
-    """Its own and then SageMaker's automatic one, narrowed to the failures that it can retry."""
     needs: frozenset[str]
     """The steps that must succeed first."""
     branch: Branch | None
@@ -57,27 +56,37 @@ def read_steps(definition: Mapping[str, Any]) -> dict[str, DeclaredStep]:
     """The steps of a definition in which lint found no error, by name and in the order written."""
     steps = {}
     for path, data in walk_steps(definition):
-        kind = type_of(data)
-        own_policies = [RetryPolicy.from_json(policy) for policy in data.get("RetryPolicies") or []]
         steps[data["Name"]] = DeclaredStep(
             name=data["Name"],
-            type=kind,
+            type=type_of(data),
             data=data,
-            policies=narrowed([*own_policies, AUTOMATIC], kind.exception_types),
+            policies=policies_of(data),
             needs=needs_of(definition, path, data, own_expressions(data)),
             branch=branch_of(definition, path),
         )
     return steps
 
 
-def walk_steps(definition: object) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Every step and its path, in branches too. What is not shaped like a step is passed over."""
+def policies_of(step: Mapping[str, Any]) -> tuple[RetryPolicy, ...]:
+    """Its own and then SageMaker's automatic one, narrowed to the failures that it can retry."""
+    own_policies = [RetryPolicy.from_json(policy) for policy in step.get("RetryPolicies") or []]
+    return narrowed([*own_policies, AUTOMATIC], type_of(step).exception_types)
+
+
+def walk_steps(definition: object, in_loops: bool = False) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Every step and its path, in branches too. What is not shaped like a step is passed over.
+
+    Args:
+        in_loops: Also give the steps that a loop repeats, which are no part of the graph.
+    """
 
     def walk(holder: object, key: str, path: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
         for index, step in entries(holder, key):
             yield (*path, key, index), step
-            for branch in type_of(step).branches:
-                yield from walk(step.get("Arguments"), branch, (*path, key, index, "Arguments"))
+            kind = type_of(step)
+            loop_bodies = kind.loop_bodies if in_loops else ()
+            for held in kind.branches + loop_bodies:
+                yield from walk(step.get("Arguments"), held, (*path, key, index, "Arguments"))
 
     return walk(definition, "Steps", ())
 
@@ -108,7 +117,7 @@ def declarations_of(definition: Mapping[str, Any]) -> Declarations:
 def without_branches(step: Mapping[str, Any]) -> Mapping[str, Any]:
     """A step's own content, less the steps that it holds."""
     kind = type_of(step)
-    held = kind.branches + kind.unchecked_arguments
+    held = kind.branches + kind.loop_bodies + kind.unchecked_arguments
     arguments = step.get("Arguments")
     if not held or not isinstance(arguments, Mapping):
         return step
@@ -175,7 +184,7 @@ def with_default_policies(
     policies do not name.
     """
     result = _copy_steps(definition, "Steps")
-    for _, step in walk_steps(result):
+    for _, step in walk_steps(result, in_loops=True):
         kind = type_of(step)
         own_policies = step.get("RetryPolicies") or []
         if kind.retries != "documented" or not isinstance(own_policies, list):
@@ -203,7 +212,8 @@ def _copy_steps(holder: Mapping[str, Any], *keys: str) -> dict[str, Any]:
             continue
         result[key] = [copy.copy(step) for step in result[key]]
         for _, step in entries(result, key):
-            branches = type_of(step).branches
-            if branches and isinstance(step.get("Arguments"), Mapping):
-                step["Arguments"] = _copy_steps(step["Arguments"], *branches)
+            kind = type_of(step)
+            held = kind.branches + kind.loop_bodies
+            if held and isinstance(step.get("Arguments"), Mapping):
+                step["Arguments"] = _copy_steps(step["Arguments"], *held)
     return result

@@ -11,6 +11,7 @@ NEWER_VALUE = Code("SK224", "warning")
 NOT_TEXT = Code("SK225", "warning")
 BAD_DEFAULT = Code("SK226", "warning")
 REFUSED_AS_TEXT = Code("SK227", "error")
+UNFILLED = Code("SK228", "error")
 
 # Across fields.
 CONFLICT = Code("SK260", "error")
@@ -33,6 +34,7 @@ ARGUMENT_CODES = (
     WRONG_TYPE,
     BAD_VALUE,
     REFUSED_AS_TEXT,
+    UNFILLED,
     CONFLICT,
     NEEDS_ANOTHER,
     REPEATED,

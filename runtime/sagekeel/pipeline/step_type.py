@@ -68,8 +68,10 @@ class StepType:
     required_keys: tuple[str, ...] = ()
     branches: tuple[str, ...] = ()
     """The keys in its Arguments that hold other steps: first those for true, then for false."""
+    loop_bodies: tuple[str, ...] = ()
+    """The keys in its Arguments that hold steps to repeat. Only their form and retries are read."""
     unchecked_arguments: tuple[str, ...] = ()
-    """The keys in its Arguments that sagekeel does not look into, such as a loop's steps."""
+    """The keys in its Arguments that sagekeel does not look into."""
     needs_arguments = False
 
     # Retries and caching.

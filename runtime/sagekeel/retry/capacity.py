@@ -1,5 +1,6 @@
 """What a job does by itself about a lack of capacity, before any retry policy sees a failure."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -38,12 +39,7 @@ class JobPlan:
 
 def job_plan(request: Mapping[str, Any]) -> JobPlan:
     """Read a Create request, or a step's Arguments. An expression counts as not given."""
-    # A tuning job's plan is that of its training jobs.
-    job = (
-        mapping_at(request, "TrainingJobDefinition")
-        or mapping_at(request, "TrainingJobDefinitions", 0)
-        or request
-    )
+    job = _job_in(request)
     choices = _choices(job)
     is_spot = job.get("EnableManagedSpotTraining") is True
     wait = 0
@@ -53,6 +49,21 @@ def job_plan(request: Mapping[str, Any]) -> JobPlan:
         wait = _number_at(job, "StoppingCondition", "MaxPendingTimeInSeconds")
     own_retries = _number_at(job, "RetryStrategy", "MaximumRetryAttempts")
     return JobPlan(choices, wait, is_spot, own_retries)
+
+
+def may_wait(request: Mapping[str, Any]) -> bool:
+    """Whether it states a wait of any kind, perhaps as an expression. Far quicker than its plan."""
+    limits = mapping_at(_job_in(request), "StoppingCondition")
+    return "MaxWaitTimeInSeconds" in limits or "MaxPendingTimeInSeconds" in limits
+
+
+def _job_in(request: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A tuning job's plan is that of its training jobs."""
+    return (
+        mapping_at(request, "TrainingJobDefinition")
+        or mapping_at(request, "TrainingJobDefinitions", 0)
+        or request
+    )
 
 
 def _choices(job: Mapping[str, Any]) -> tuple[tuple[str, ...], ...]:
@@ -76,4 +87,5 @@ def _types_in(resources: Mapping[str, Any], key: str) -> tuple[str, ...]:
 
 def _number_at(job: Mapping[str, Any], *path: str) -> int:
     value = value_at(job, *path)
-    return int(value) if isinstance(value, int | float) else 0
+    is_known = isinstance(value, int | float) and 0 <= value < math.inf
+    return int(value) if is_known else 0

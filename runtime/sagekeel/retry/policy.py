@@ -20,6 +20,8 @@ TYPE_NOT_A_LIST = Code("SK105", "warning")
 UNDOCUMENTED_TYPE = Code("SK108", "warning")
 
 DEFAULT_MAX_ATTEMPTS = 5
+TIME_TO_FAIL = 30 * 60
+"""The seconds allowed for a job to fail that starts in an outage's last moments."""
 _MOST_ATTEMPTS = 20
 _LONGEST_EXPIRY_MINUTES = 14_400
 
@@ -94,7 +96,8 @@ class RetryPolicy:
 
         Args:
             outage: Seconds, a timedelta, or text such as "4h". At most ten days.
-            exception_types: The failures that the outage causes.
+            exception_types: The failures that the outage causes. By default, only a lack of
+                capacity.
         """
         seconds = as_seconds(outage)
         if not 0 < seconds <= _LONGEST_EXPIRY_MINUTES * 60:
@@ -108,8 +111,7 @@ class RetryPolicy:
             interval = math.ceil(seconds / _MOST_ATTEMPTS)
             return cls(exception_types, interval, backoff_rate=1.0, max_attempts=_MOST_ATTEMPTS)
 
-        # A job that starts in the outage's last moments takes a while to fail, and must be retried.
-        time_to_fail = min(seconds, 30 * 60)
+        time_to_fail = min(seconds, TIME_TO_FAIL)
         expiry = min(math.ceil((seconds + time_to_fail) / 60), _LONGEST_EXPIRY_MINUTES)
         interval = min(math.ceil(seconds / _MOST_ATTEMPTS), 30)
         return cls(exception_types, interval, backoff_rate=1.01, expire_after_min=expiry)

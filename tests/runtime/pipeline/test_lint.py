@@ -338,3 +338,22 @@ def test_a_default_that_does_not_fit_where_it_is_used_is_a_warning(make, default
         make.training(arguments={"ResourceConfig": resources}), Parameters=[size]
     )
     assert [problem.code.id for problem in check_pipeline(definition)] == codes
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"RoleArn": "${role_arn}"},
+        {"AlgorithmSpecification": {"TrainingImage": "${var.image}", "TrainingInputMode": "File"}},
+        {"OutputDataConfig": {"S3OutputPath": "${OUTPUT}/models"}},
+    ],
+)
+def test_a_templates_placeholder_is_named_as_the_cause(make, arguments):
+    [problem] = check_pipeline(make.pipeline(make.training(arguments=arguments)))
+    assert problem.code.id == "SK228"
+    assert "still holds the placeholder ${" in problem.message
+
+
+def test_a_shell_variable_in_a_valid_argument_is_no_placeholder(make):
+    step = make.training(arguments={"Environment": {"CACHE": "${HOME}/cache"}})
+    assert list(check_pipeline(make.pipeline(step))) == []

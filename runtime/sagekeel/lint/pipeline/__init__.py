@@ -9,8 +9,9 @@ from typing import Any
 
 from sagekeel.lint.pipeline.caching import caching_problems
 from sagekeel.lint.pipeline.graph import Node, graph_problems
+from sagekeel.lint.pipeline.placeholders import blaming_placeholder
 from sagekeel.lint.pipeline.references import expression_problems
-from sagekeel.lint.pipeline.retries import step_policy_problems
+from sagekeel.lint.pipeline.retries import step_policy_problems, wait_problems
 from sagekeel.lint.pipeline.structure import definition_problems, parameter_problems, step_problems
 from sagekeel.pipeline.definition import (
     branch_of,
@@ -33,16 +34,32 @@ def check_pipeline(definition: Mapping[str, Any]) -> Iterator[Problem]:
     yield from expression_problems(expressions_in(experiment), declarations)
     nodes = []
     for path, step in steps:
-        subject = step["Name"][:64] if isinstance(step.get("Name"), str) else None
         expressions = own_expressions(step)
         nodes.append(Node(path, step, sorted(needs_of(definition, path, step, expressions))))
         problems = [
             *step_problems(step, is_in_branch=branch_of(definition, path) is not None),
             *step_policy_problems(step),
+            *wait_problems(step, declarations),
             *caching_problems(step, declarations),
             *type_of(step).problems(step, declarations),
             *expression_problems(expressions, declarations),
         ]
         for problem in problems:
-            yield problem.under(path, subject)
+            yield blaming_placeholder(problem, step).under(path, _subject(step))
     yield from graph_problems(definition, nodes)
+
+    in_graph = {path for path, _ in steps}
+    for path, step in walk_steps(definition, in_loops=True):
+        if path not in in_graph:
+            problems = [
+                *step_problems(step, is_in_branch=False),
+                *step_policy_problems(step),
+                *wait_problems(step, declarations),
+            ]
+            for problem in problems:
+                yield problem.under(path, _subject(step))
+
+
+def _subject(step: Mapping[str, Any]) -> str | None:
+    name = step.get("Name")
+    return name[:64] if isinstance(name, str) else None

@@ -6,11 +6,16 @@ from functools import lru_cache
 from typing import Any
 
 from sagekeel.durations import format_duration
+from sagekeel.nested import mapping_at
+from sagekeel.pipeline.declarations import Declarations
+from sagekeel.pipeline.definition import entries, named_types
 from sagekeel.pipeline.step_type import StepType
 from sagekeel.pipeline.step_types import step_type
 from sagekeel.problems import Code, Problem, shown
+from sagekeel.retry.capacity import job_plan, may_wait
 from sagekeel.retry.policy import (
     MALFORMED,
+    TIME_TO_FAIL,
     UNDOCUMENTED_TYPES,
     ExceptionType,
     RetryPolicy,
@@ -26,6 +31,7 @@ SHADOWED = Code("SK111", "warning")
 NEVER_RAISED = Code("SK112", "warning")
 NEVER_EXPIRES = Code("SK113", "warning")
 TOO_LONG = Code("SK114", "warning")
+WAIT_TOO_SHORT = Code("SK115", "warning")
 
 _SLOW_TO_CLEAR = (ExceptionType.CAPACITY_ERROR, ExceptionType.RESOURCE_LIMIT)
 _MINUTE = 60
@@ -64,8 +70,8 @@ def _list_problems(kind: StepType, policies: object) -> Iterator[Problem]:
         if not any(problem.is_error for problem in problems):
             policy = RetryPolicy.from_json(data)
             problems.extend(_coverage_problems(kind, policy, covered))
-            if not any(map(is_unresolved, [*data.values(), *policy.exception_types])):
-                problems.extend(_timing_problems(policy))
+            if not _holds_token(data):
+                problems.extend(timing_problems(policy))
             covered.update(policy.exception_types)
         for problem in problems:
             yield problem.under((index,))
@@ -86,7 +92,11 @@ def _coverage_problems(
             yield NEVER_RAISED.at(("ExceptionType",), message)
 
 
-def _timing_problems(policy: RetryPolicy) -> Iterator[Problem]:
+def _holds_token(policy: Mapping[str, Any]) -> bool:
+    return any(map(is_unresolved, [*policy.values(), *named_types(policy)]))
+
+
+def timing_problems(policy: RetryPolicy) -> Iterator[Problem]:
     if never_expires(policy):
         reason = endless_reason(policy)
         yield NEVER_EXPIRES.at((), f"{reason[0].upper()}{reason[1:]}.")
@@ -103,3 +113,34 @@ def _timing_problems(policy: RetryPolicy) -> Iterator[Problem]:
     elif plan.last_start > _MONTH:
         finding = f"The last retry comes {span} after the first failure"
         yield TOO_LONG.at((), f"{finding}. Lower MaxAttempts or BackoffRate.")
+
+
+def wait_problems(step: Mapping[str, Any], declarations: Declarations) -> Iterator[Problem]:
+    """A job that waits for capacity does not fail, so its policy never sees the outage."""
+    if not may_wait(mapping_at(step, "Arguments")):
+        return
+    if any(problem.is_error for problem in step_policy_problems(step)):
+        return
+    plan = job_plan(declarations.with_defaults(step["Arguments"]))
+    for index, data in entries(step, "RetryPolicies"):
+        if ExceptionType.CAPACITY_ERROR not in named_types(data):
+            continue
+        if not plan.wait or _holds_token(data):
+            return
+        span = _capacity_span(RetryPolicy.from_json(data))
+        if plan.wait + TIME_TO_FAIL < span:
+            key = "MaxWaitTimeInSeconds" if plan.is_spot else "MaxPendingTimeInSeconds"
+            yield WAIT_TOO_SHORT.at(
+                ("RetryPolicies", index),
+                f"The policy retries a lack of capacity for {format_duration(span)}, but the job "
+                f"waits {format_duration(plan.wait)} for it and is then stopped, which no policy "
+                f"retries. Make {key} as long as the outage.",
+            )
+        return  # The first policy that names a type wins.
+
+
+def _capacity_span(policy: RetryPolicy) -> float:
+    """For how many seconds it retries a lack of capacity."""
+    if policy.expire_after_min is not None:
+        return policy.expire_after_min * _MINUTE
+    return schedule([policy], ExceptionType.CAPACITY_ERROR).last_start

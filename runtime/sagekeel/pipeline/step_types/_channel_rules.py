@@ -2,6 +2,7 @@
 
 from sagekeel.pipeline.fields import Fields, Problems, distinct
 from sagekeel.pipeline.request_codes import CONFLICT, DOUBTFUL, NOT_ALLOWED
+from sagekeel.problems import shown
 
 
 def channel_problems(channels: list[Fields], job_mode: str | None) -> Problems:
@@ -12,6 +13,7 @@ def channel_problems(channels: list[Fields], job_mode: str | None) -> Problems:
         by_mode[mode] = channel
         source = channel["DataSource"]["S3DataSource"]
         yield from licence_problems(source)
+        yield from wildcard_problems(source)
         yield from _manifest_problems(source, mode)
         if mode in ("File", "FastFile") and channel.value("CompressionType") == "Gzip":
             complaint = f"has no effect in {mode} mode: SageMaker unpacks only in Pipe mode."
@@ -26,6 +28,14 @@ def licence_problems(source: Fields) -> Problems:
     if source.has("ModelAccessConfig") and source["ModelAccessConfig"].value("AcceptEula") is False:
         complaint = "is false; SageMaker gives the model only to those who accept its licence."
         yield source["ModelAccessConfig"].problem(NOT_ALLOWED, "AcceptEula", complaint)
+
+
+def wildcard_problems(source: Fields) -> Problems:
+    """`source` is data in S3. A key may hold a *, but far more often a pattern was meant."""
+    uri = source.value("S3Uri")
+    if isinstance(uri, str) and "*" in uri:
+        complaint = f"is {shown(uri)}; SageMaker takes a prefix, in which * matches only itself."
+        yield source.problem(DOUBTFUL, "S3Uri", f"{complaint} End the URI before the *.")
 
 
 def _manifest_problems(source: Fields, mode: str | None) -> Problems:

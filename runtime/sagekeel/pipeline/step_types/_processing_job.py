@@ -6,6 +6,7 @@ from sagekeel.pipeline.fields import Fields, Problems, distinct, exactly_one, re
 from sagekeel.pipeline.key_checks import unknown_name
 from sagekeel.pipeline.request_codes import CONFLICT, NOT_ALLOWED
 from sagekeel.pipeline.step_type import Json
+from sagekeel.pipeline.step_types._channel_rules import wildcard_problems
 from sagekeel.pipeline.step_types._image_rules import ecr_image_problems
 from sagekeel.pipeline.step_types._instance_rules import cluster_problems, volume_size_problems
 from sagekeel.pipeline.step_types._request_step import RequestStepType
@@ -66,6 +67,7 @@ def _input_problems(inputs: list[Fields]) -> Problems:
             yield from exactly_one(source, "AthenaDatasetDefinition", "RedshiftDatasetDefinition")
         else:
             source = entry["S3Input"]
+            yield from wildcard_problems(source)
         if source and entry.is_off("AppManaged"):
             sources.append(source)
             yield from required(source, "LocalPath", "unless the input is AppManaged")

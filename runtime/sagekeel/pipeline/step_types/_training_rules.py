@@ -18,6 +18,7 @@ from sagekeel.pipeline.step_types._instance_rules import (
     instance_types,
     volume_size_problems,
 )
+from sagekeel.problems import shown
 
 _MAX_RUNTIME_SECONDS = 28 * 86_400
 _MAX_WAIT_WITHOUT_CHECKPOINTS = 3_600
@@ -30,6 +31,7 @@ def training_job_problems(job: Fields) -> Problems:
     stopping = job["StoppingCondition"]
     yield from exactly_one(algorithm, "TrainingImage", "AlgorithmName")
     yield from _built_in_problems(algorithm, stopping)
+    yield from _metric_problems(algorithm)
     yield from _resource_problems(job, resources)
     yield from _waiting_problems(job, resources, stopping)
     yield from channel_problems(job.each("InputDataConfig"), algorithm.text("TrainingInputMode"))
@@ -62,6 +64,18 @@ def _built_in_problems(algorithm: Fields, stopping: Fields) -> Problems:
             f"is {wait}; SageMaker allows at most {_MAX_WAIT_WITHOUT_CHECKPOINTS} for {subject}. "
             "It saves no checkpoints; lower the wait and the runtime, or do without spot.",
         )
+
+
+def _metric_problems(algorithm: Fields) -> Problems:
+    for metric in algorithm.each("MetricDefinitions"):
+        regex = metric.text("Regex")
+        if regex and ")" not in regex.partition("(")[2]:
+            yield metric.problem(
+                DOUBTFUL,
+                "Regex",
+                f"is {shown(regex)}, which captures nothing, so no value is reported. Put the "
+                'number in parentheses, as in "loss=([0-9.]+)".',
+            )
 
 
 def _resource_problems(job: Fields, resources: Fields) -> Problems:

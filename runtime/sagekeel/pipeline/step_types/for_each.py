@@ -9,12 +9,16 @@ from sagekeel.problems import Problem
 
 class ForEach(StepType):
     # These refer to the inner steps and to the item, in ways that AWS has not documented.
-    unchecked_arguments = ("ForEachBody", "Selector")
+    loop_bodies = ("ForEachBody",)
+    unchecked_arguments = ("Selector",)
     needs_arguments = True
 
     def key_problems(self, step: Json) -> Iterator[Problem]:
-        message = "sagekeel does not check, run or grant access for the steps in a ForEach step."
-        yield UNKNOWN_TO_US.at(("Type",), message)
+        yield UNKNOWN_TO_US.at(
+            ("Type",),
+            "sagekeel does not check the arguments of the steps in a ForEach step, run them, or "
+            "grant what they need.",
+        )
 
     def start(self, arguments: Json) -> Start:
         return RunElsewhere({})

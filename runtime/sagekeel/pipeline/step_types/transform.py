@@ -5,6 +5,7 @@ from sagekeel.pipeline.fields import Fields, Problems, at_most
 from sagekeel.pipeline.images import runs_only_aws_code
 from sagekeel.pipeline.request_codes import CONFLICT, DOUBTFUL, NOT_ALLOWED
 from sagekeel.pipeline.step_type import Json
+from sagekeel.pipeline.step_types._channel_rules import wildcard_problems
 from sagekeel.pipeline.step_types._container_rules import (
     containers_of,
     model_source_problems,
@@ -37,6 +38,7 @@ class Transform(RequestStepType):
         resources = request["TransformResources"]
         yield from at_most(resources, "InstanceCount", _MAX_INSTANCES)
         yield from local_storage_problems(resources, "VolumeKmsKeyId")
+        yield from wildcard_problems(request["TransformInput"]["DataSource"]["S3DataSource"])
         yield from _payload_problems(request)
         yield from model_source_problems(request, declarations, "batch transform")
         if request.number("MaxPayloadInMB") == 0:

@@ -26,6 +26,7 @@ from sagekeel.pipeline.step_types._instance_rules import (
 from sagekeel.pipeline.step_types._request_step import RequestStepType
 from sagekeel.pipeline.step_types._training_rules import image_of, training_job_problems
 from sagekeel.pipeline.step_types._tuning_ranges import range_problems, search_size_problems
+from sagekeel.problems import shown
 from sagekeel.resources import TUNING_JOB
 from sagekeel.retry.policy import ExceptionType
 from sagekeel.tokens import is_unresolved
@@ -122,11 +123,20 @@ def _objective_problems(algorithm: Fields, objective: Fields) -> Problems:
     """The objective is read from the job's log, by a metric definition or by AWS's algorithm."""
     image = image_of(algorithm)
     repository = repository_of(image)
-    if not repository or is_unresolved(repository) or algorithm_named(image):
+    wanted = objective.text("MetricName")
+    if name := algorithm_named(image):
+        if wanted and ":" not in wanted and algorithm.lacks("MetricDefinitions"):
+            yield objective.problem(
+                DOUBTFUL,
+                "MetricName",
+                f"is {shown(wanted)}; AWS's {name} image names the channel too, as in "
+                f"{shown(f'validation:{wanted}')}.",
+            )
+        return
+    if not repository or is_unresolved(repository):
         return
     yield from required(algorithm, "MetricDefinitions", "to read the objective from your image")
     names = [metric.text("Name") for metric in algorithm.each("MetricDefinitions")]
-    wanted = objective.text("MetricName")
     if not wanted or not names or None in names:
         return
     if complaint := unknown_name("metric definition", wanted, [str(name) for name in names]):

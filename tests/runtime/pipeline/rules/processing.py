@@ -97,6 +97,7 @@ BROKEN = [
         "SK260",
         step("ClarifyCheck", NetworkConfig={"EnableNetworkIsolation": True}),
     ),
+    ("an input's prefix is no pattern", "SK269", inputs({"S3Input": {"S3Uri": "s3://a/*.csv"}})),
 ]
 VALID = [
     [inputs({"AppManaged": True, "S3Input": {"LocalPath": None}})],

@@ -189,6 +189,16 @@ BROKEN = [
     ("a sequence is at most 1024K", "SK263", serverless(SequenceLength="1025K")),
     ("FastFile reads a prefix", "SK260", channels(MANIFEST | {"InputMode": "FastFile"})),
     ("a training volume fits the disks", "SK269", resources(InstanceType=GPU, VolumeSizeInGB=251)),
+    (
+        "a channel's prefix is no pattern",
+        "SK269",
+        channels({"DataSource": {"S3DataSource": {"S3Uri": "s3://data/*.csv"}}}),
+    ),
+    (
+        "a metric captures its value",
+        "SK269",
+        algorithm(MetricDefinitions=[{"Name": "loss", "Regex": "loss=[0-9.]+"}]),
+    ),
 ]
 VALID = [
     [spot(7200, AlgorithmSpecification={"TrainingImage": XGBOOST})],

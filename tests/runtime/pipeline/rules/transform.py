@@ -54,6 +54,11 @@ BROKEN = [
     ("a join keeps the media type", "SK260", joining(Accept="application/json")),
     ("a join keeps the delimiter", "SK260", joining(AssembleWith="None")),
     ("a join names its delimiter", "SK269", joining(AssembleWith=None)),
+    (
+        "the data's prefix is no pattern",
+        "SK269",
+        step("Transform", TransformInput={"DataSource": {"S3DataSource": {"S3Uri": "s3://a/*"}}}),
+    ),
 ]
 VALID = [
     [step("Transform", MaxPayloadInMB=25, MaxConcurrentTransforms=4)],

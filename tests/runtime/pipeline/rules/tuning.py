@@ -22,6 +22,11 @@ def tuning(job=None, **config):
     return step("Tuning", HyperParameterTuningJobConfig=config, TrainingJobDefinition=job or {})
 
 
+def built_in(objective):
+    job = {"AlgorithmSpecification": {"TrainingImage": XGBOOST, "MetricDefinitions": None}}
+    return tuning(job, HyperParameterTuningJobObjective={"MetricName": objective})
+
+
 def span(low, high, name="x", **more):
     return {"Name": name, "MinValue": low, "MaxValue": high, **more}
 
@@ -164,9 +169,10 @@ BROKEN = [
             }
         ),
     ),
+    ("a built-in's objective names its channel", "SK269", built_in("auc")),
 ]
 VALID = [
-    [tuning({"AlgorithmSpecification": {"TrainingImage": XGBOOST, "MetricDefinitions": None}})],
+    [built_in("validation:auc")],
     [
         tuning(
             {
