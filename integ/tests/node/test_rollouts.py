@@ -66,7 +66,7 @@ def test_requests_at_one_pod_fill_the_slots_of_the_peers_that_dns_names(
     assert handed_over == [2, 0, 0]
 
 
-def test_a_scale_in_and_an_eviction_lose_no_request(deploy, endpoint):
+def test_a_scale_in_and_an_eviction_lose_no_request(deploy, endpoint, gpus):
     deploy(replicas=4)
     endpoint.wait_for_rollout()
     kubectl = endpoint.kubectl
@@ -75,9 +75,11 @@ def test_a_scale_in_and_an_eviction_lose_no_request(deploy, endpoint):
         deploy(replicas=2)
         endpoint.wait_for_rollout()
         first, second = [pod["metadata"]["name"] for pod in endpoint.pods()]
+        gpus.provide(1)  # So no successor can get ready before the second eviction.
         evict(kubectl, first)
         with pytest.raises(AssertionError, match="disruption budget"):
             evict(kubectl, second)
+        gpus.provide(3)
         kubectl("wait", "--for=delete", f"pod/{first}", "--timeout=120s")
         endpoint.wait_for_rollout()
 
