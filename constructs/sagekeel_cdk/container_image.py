@@ -32,7 +32,7 @@ class ContainerImage:
 
     publisher: str
     repository: str
-    tag: str
+    tag: str | None
 
     @classmethod
     def xgboost(cls, version: str) -> ContainerImage:
@@ -56,6 +56,16 @@ class ContainerImage:
         _check_form("tag", tag, _TAG, "2.8.0-gpu-py312")
         return cls("DeepLearning", repository, tag)
 
+    @classmethod
+    def model_monitor(cls) -> ContainerImage:
+        """Model Monitor's analyzer, for a QualityCheckStep."""
+        return cls("ModelMonitor", "sagemaker-model-monitor-analyzer", tag=None)
+
+    @classmethod
+    def clarify(cls) -> ContainerImage:
+        """Clarify's processing image, for a ClarifyCheckStep."""
+        return cls("Clarify", "sagemaker-clarify-processing", "1.0")
+
     def uri(self, scope: Construct) -> str:
         """The image's URI in the region of `scope`'s stack."""
         stack = Stack.of(scope)
@@ -64,7 +74,8 @@ class ContainerImage:
             account = self._account_at_deploy_time(stack)
         else:
             account = self._account_in(region)
-        return f"{account}.dkr.ecr.{region}.{Aws.URL_SUFFIX}/{self.repository}:{self.tag}"
+        repository = f"{account}.dkr.ecr.{region}.{Aws.URL_SUFFIX}/{self.repository}"
+        return f"{repository}:{self.tag}" if self.tag else repository
 
     def _account_in(self, region: str) -> str:
         accounts = ACCOUNTS[self.publisher]

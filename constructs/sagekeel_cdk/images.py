@@ -65,6 +65,14 @@ def grant_pull(image: Image, grantee: iam.IGrantable) -> None:
     )
 
 
+def region_of(uri: str) -> str | None:
+    """The region of an image in ECR, if that is known at synth."""
+    match = _ECR_URI.match(uri)
+    if match is None or is_unresolved(match["region"]):
+        return None
+    return match["region"]
+
+
 def _repository_arn(uri: str) -> str | None:
     if match := _ECR_URI.match(uri):
         name = match["name"]

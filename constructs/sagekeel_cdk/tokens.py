@@ -94,7 +94,7 @@ def as_token(value: object) -> str:
     if hasattr(value, "to_seconds"):
         fix = "its to_seconds()"
     raise ValueError(
-        f"An option is of type {type(value).__name__}, which cannot be written as JSON; give {fix}."
+        f"A value of type {type(value).__name__} cannot be written as JSON; give {fix}."
     )
 
 

@@ -89,7 +89,7 @@ class QualityCheckStep(CheckStep):
     """Checks data for drift with Model Monitor or, given `problem_type`, a model's predictions.
 
     Args:
-        image: Model Monitor's analyzer, in your region.
+        image: Usually `ContainerImage.model_monitor()`.
         dataset_format: In Model Monitor's form. By default CSV with a header.
         inference_attribute: With `ground_truth_attribute` and `probability_attribute`, the
             columns of the predictions.
@@ -156,7 +156,7 @@ class ClarifyCheckStep(CheckStep):
     """Checks data or a model for a drift in bias or in feature attribution, with Clarify.
 
     Args:
-        image: Clarify's processing image, in your region.
+        image: Usually `ContainerImage.clarify()`.
         analysis_config: Clarify's configuration, to upload; or an analysis_config.json in S3.
         model: The model to check. DATA_BIAS takes none.
     """

@@ -29,6 +29,14 @@ class Expression:
             f"{self!r} has no text until the pipeline runs. In place of an f-string, use Join."
         )
 
+    def __add__(self, other: object) -> NoReturn:
+        raise TypeError(
+            f"{self!r} has no value until the pipeline runs, and a pipeline does no arithmetic. "
+            'To put text together, use Join("", [first, second]).'
+        )
+
+    __radd__ = __add__
+
 
 type Text = str | Expression
 type Number = float | Expression

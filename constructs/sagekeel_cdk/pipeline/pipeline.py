@@ -319,10 +319,15 @@ class Pipeline(Resource):
         return EventTarget(self, values)
 
     def on_failure(self, target: IRuleTarget) -> Rule:
-        """Send an event to `target`, such as an SNS topic, whenever an execution fails.
+        """Send an event to `target`, such as `SnsTopic(topic)`, whenever an execution fails.
 
         Each call adds a target to the same rule. An execution that is stopped has not failed.
         """
+        if not hasattr(target, "bind"):
+            raise ValueError(
+                f"on_failure takes an EventBridge target, not a {type(target).__name__}. Wrap it "
+                "in one from aws_cdk.aws_events_targets, such as SnsTopic(topic)."
+            )
         self._failure_rule.add_target(target)
         return self._failure_rule
 

@@ -8,11 +8,14 @@ from aws_cdk import aws_iam as iam
 
 from sagekeel.permissions.required import required_permissions
 from sagekeel.permissions.role_policy import RolePolicy
-from sagekeel_cdk.images import grant_pull
+from sagekeel.tokens import is_unresolved
+from sagekeel_cdk.images import grant_pull, region_of
 from sagekeel_cdk.pipeline.render_context import RenderContext
 
 UNGRANTED = "sagekeel:ungranted"
 """The id of the warning about access that the user must grant."""
+OTHER_REGION = "sagekeel:other-region"
+"""The id of the warning about an image that no role could pull, since it is in another region."""
 
 
 class _Grantee(NamedTuple):
@@ -48,6 +51,7 @@ def attach_policies(
     for statements in context.statements.values():
         policies[0].add_statements(*statements)
     _warn_of_gaps(grantees, context)
+    _warn_of_other_regions([grants.pipeline, *grants.jobs.values()], context)
     return policies
 
 
@@ -74,3 +78,18 @@ def _warn_of_gaps(grantees: list[_Grantee], context: RenderContext) -> None:
     ]
     if warnings:
         Annotations.of(context.scope).add_warning_v2(UNGRANTED, "\n".join(dict.fromkeys(warnings)))
+
+
+def _warn_of_other_regions(policies: list[RolePolicy], context: RenderContext) -> None:
+    region = context.account.region
+    if is_unresolved(region):
+        return
+    images = dict.fromkeys(uri for policy in policies for uri in policy.images)
+    warnings = [
+        f"The image {uri} is in {region_of(uri)}, but SageMaker pulls only from the pipeline's "
+        f"region, {region}. Copy it there; for one of AWS's images, use ContainerImage."
+        for uri in images
+        if region_of(uri) not in (None, region)
+    ]
+    if warnings:
+        Annotations.of(context.scope).add_warning_v2(OTHER_REGION, "\n".join(warnings))

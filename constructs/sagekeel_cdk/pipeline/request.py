@@ -113,12 +113,16 @@ class RequestStep(Step):
     def _check_each_value(self, settings: Mapping[str, Any], request: Mapping[str, Any]) -> None:
         """The rules across fields wait for synth, when the request is whole."""
         for option, value in settings.items():
-            if not isinstance(value, str | int):
-                value = preview(value)
             path = self._PATHS[option]
-            self._refuse(_option_problems(self._TYPE, path, option, json.dumps(value)))
+            self._refuse(_option_problems(self._TYPE, path, option, self._as_json(option, value)))
         if self._raw_arguments != {}:
             self._refuse(_request_problems(self._TYPE, preview(self._with_raw_arguments(request))))
+
+    def _as_json(self, option: str, value: Any) -> str:
+        try:
+            return json.dumps(value if isinstance(value, str | int) else preview(value))
+        except ValueError as error:
+            raise ValueError(f"{self.name}: {option}: {error}") from None
 
     def _has_outputs(self, request: Mapping[str, Any]) -> bool:
         output_config = self._PATHS["encryption_key"].partition(".")[0]

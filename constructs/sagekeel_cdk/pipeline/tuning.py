@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
-from sagekeel.problems import shown
+from sagekeel.problems import counted, shown
 from sagekeel_cdk.images import Image
 from sagekeel_cdk.pipeline.expressions import Expression, Join, Number, Text, as_text
 from sagekeel_cdk.pipeline.locations import OUTPUT_ROOT, Location, s3_uri
@@ -96,6 +96,7 @@ class TuningStep(RequestStep):
                 "the code into the image."
             )
         job.check_metric(minimize or maximize)
+        self._max_jobs = max_jobs
         self._output = _output_uri(name, options.get("output"))
         values = {
             **job.request_values(instance_type),
@@ -115,6 +116,11 @@ class TuningStep(RequestStep):
         """The S3 URI of the best model.tar.gz, or with `rank` (up to 49) of a runner-up."""
         if rank not in range(_MODELS_KEPT):
             raise ValueError(f"rank is {shown(rank)}; SageMaker keeps the best 50 models, 0 to 49.")
+        if isinstance(self._max_jobs, int) and 0 < self._max_jobs <= rank:
+            raise ValueError(
+                f"rank is {rank}, but {self.name} trains only {counted(self._max_jobs, 'model')}. "
+                "The best has rank 0."
+            )
         job_name = self.get(f"TrainingJobSummaries[{rank}].TrainingJobName")
         return Join("/", [Deferred(self._output_folder), job_name, "output/model.tar.gz"])
 

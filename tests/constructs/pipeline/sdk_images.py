@@ -34,4 +34,10 @@ if __name__ == "__main__":
     for version in ("2.8.0", "2.9.0", "2.10.0"):
         pytorch[version] = uris("pytorch", version, instance_type="ml.g5.xlarge")
     found = {"xgboost": each_version("xgboost"), "sklearn": each_version("sklearn")}
+    monitor = image_uris.config_for_framework("model-monitor")["versions"][""]
+    clarify = image_uris.config_for_framework("clarify")["processing"]["versions"]["1.0"]
+    for framework, config in (("model-monitor", monitor), ("clarify", clarify)):
+        found[framework] = {
+            region: image_uris.retrieve(framework, region) for region in config["registries"]
+        }
     print(json.dumps({**found, "pytorch": pytorch}))

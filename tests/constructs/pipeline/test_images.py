@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 from aws_cdk import App, Environment, Stack
+from aws_cdk.assertions import Annotations, Match
 from botocore.session import get_session
 
 from sagekeel.sources.intrinsics import Resolver
-from sagekeel_cdk import ContainerImage, ProcessingStep, TrainingStep
+from sagekeel_cdk import ContainerImage, Pipeline, ProcessingStep, QualityCheckStep, TrainingStep
 
 # The release that the tables were taken from. A later one may know of more regions and versions.
 SDK = "sagemaker-core==2.34.0"
@@ -44,8 +45,10 @@ def expected():
     for uris in found["pytorch"].values():
         tag = uris["us-east-1"].rpartition(":")[2]
         images[ContainerImage.deep_learning("pytorch-training", tag)] = uris
-    assert len(images) == 20
-    assert all(len(uris) > 30 for uris in images.values())
+    images[ContainerImage.model_monitor()] = found["model-monitor"]
+    images[ContainerImage.clarify()] = found["clarify"]
+    assert len(images) == 22
+    assert all(len(uris) > 25 for uris in images.values())
     return images
 
 
@@ -118,3 +121,30 @@ def test_a_region_without_the_image_is_named(new_stack):
     stack = new_stack(env=Environment(region="mx-central-1"))
     with pytest.raises(ValueError, match="no sagemaker-xgboost image in mx-central-1"):
         ContainerImage.xgboost("1.7-1").uri(stack)
+
+
+def test_a_check_pulls_model_monitors_image_which_has_no_tag(built):
+    image = ContainerImage.model_monitor()
+    job = {"instance_type": "ml.m5.large", "data": "s3://data/in/", "group": "g"}
+    result = built(QualityCheckStep("Check", image=image, **job))
+    repository = (
+        "arn:aws-cn:ecr:cn-north-1:453000072557:repository/sagemaker-model-monitor-analyzer"
+    )
+    assert result.granting("P/JobRole", "ecr:BatchGetImage", repository)
+    assert result.warnings == ""
+
+
+@pytest.mark.parametrize(
+    ("image", "region", "warns"),
+    [
+        ("763104351884.dkr.ecr.us-east-1.amazonaws.com/pytorch-training:2.8", "eu-west-1", True),
+        ("763104351884.dkr.ecr.eu-west-1.amazonaws.com/pytorch-training:2.8", "eu-west-1", False),
+        ("763104351884.dkr.ecr.us-east-1.amazonaws.com/pytorch-training:2.8", None, False),
+        (ContainerImage.xgboost("1.7-1"), "eu-west-1", False),
+    ],
+)
+def test_an_image_in_another_region_is_a_warning(new_stack, image, region, warns):
+    stack = new_stack(env=Environment(region=region))
+    Pipeline(stack, "P", steps=[TrainingStep("Train", image=image, instance_type="ml.m5.large")])
+    found = Annotations.from_stack(stack).find_warning("*", Match.string_like_regexp("is in us-"))
+    assert bool(found) == warns

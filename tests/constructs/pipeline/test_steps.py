@@ -210,7 +210,10 @@ MISTAKES = {
     "no metric 'acu'": lambda: train(metrics={"auc": "auc=(.*)"}).metric("acu"),
     "no metric 'loss'": lambda: tune(metrics={"auc": "auc=(.*)"}),
     "role is text": lambda: train(role="arn:aws:iam::111122223333:role/jobs"),
-    "give its to_seconds": lambda: train(max_runtime_seconds=Duration.hours(1)),
+    "Train: max_runtime_seconds: .* give its to_seconds": lambda: train(
+        max_runtime_seconds=Duration.hours(1)
+    ),
+    "Tune trains only 2 models": lambda: tune().top_model_artifacts(2),
     "best 50 models": lambda: tune().top_model_artifacts(50),
     "torchrun needs a Python script": lambda: train(torchrun=True),
     "torchrun is the command": lambda: train(torchrun=True, command=["python3"]),
@@ -255,3 +258,10 @@ def test_a_mistake_raises_in_the_call_that_made_it(message):
 def test_an_option_that_a_step_cannot_honour_does_not_exist(make, message):
     with pytest.raises(TypeError, match=message):
         make()
+
+
+def test_adding_text_to_an_expression_points_to_join():
+    with pytest.raises(TypeError, match="use Join"):
+        PREPARE.output("train") + "/rows.csv"
+    with pytest.raises(TypeError, match="use Join"):
+        "s3://" + sk.ParameterString("Bucket")

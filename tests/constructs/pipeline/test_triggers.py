@@ -114,3 +114,8 @@ def test_a_name_that_is_a_token_is_matched_in_any_case(stack, deployed):
     assert rule["EventPattern"]["detail"]["pipelineArn"] == [
         {"equals-ignore-case": f"{ARN}/Nightly"}
     ]
+
+
+def test_a_bare_queue_is_no_target_for_failures(stack, pipeline):
+    with pytest.raises(ValueError, match=r"not a Queue\. Wrap it in one from aws_cdk"):
+        pipeline.on_failure(sqs.Queue(stack, "Failures"))
