@@ -1,7 +1,7 @@
 """The one loader: pipeline definitions and Kubernetes manifests, from whatever holds them."""
 
 from sagekeel.sources.document import Document, Loaded
-from sagekeel.sources.files import read_values
-from sagekeel.sources.loader import load, scan
+lazy from sagekeel.sources.files import read_values
+lazy from sagekeel.sources.loader import load, scan
 
 __all__ = ["Document", "Loaded", "load", "read_values", "scan"]
