@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable
-from pathlib import PurePath
+from pathlib import Path
 
 from sagekeel.add_sidecar import Options, add_sidecar
 from sagekeel.errors import SagekeelError
@@ -39,7 +39,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="its Deployment or StatefulSet, or a pattern such as 'chat-*'; may be repeated",
     )
     model.add_argument("--container", metavar="NAME", help="its container")
-    model.add_argument("--port", type=_whole(1, 65535), help="where it takes requests")
+    model.add_argument(
+        "--port", type=_whole(1, 65535), help="the number of the port on which it takes requests"
+    )
     model.add_argument(
         "--model-metrics-path",
         default="/metrics",
@@ -95,9 +97,13 @@ def run(args: argparse.Namespace) -> int:
         keep_services=args.keep_services,
     )
     name = display_name(args.file)
+    if args.file != STDIN and Path(args.file).is_dir():
+        raise SagekeelError(
+            f"{name} is a folder. Pipe in what `helm template` or `kubectl kustomize` prints of it."
+        )
     text = read_text(args.file)
     try:
-        documents = parse_text(text, PurePath(args.file).suffix.lower())
+        documents = parse_text(text, Path(args.file).suffix.lower())
         result = add_sidecar(text, documents, options)
     except ParseError as error:
         raise SagekeelError(f"{name}:{error.line}: {error}") from None
@@ -125,6 +131,8 @@ def _whole(low: int, high: int) -> Callable[[str], int]:
     allowed = Range(low, high, set_by="sagekeel")
 
     def number(text: str) -> int:
+        if not text.removeprefix("-").isdecimal():
+            raise argparse.ArgumentTypeError(f"it is {text!r}; it must be a whole number.")
         if complaint := allowed.complaint("it", int(text)):
             raise argparse.ArgumentTypeError(complaint)
         return int(text)

@@ -293,10 +293,39 @@ def test_what_it_cannot_wire_is_told(add, chart, change, words):
     assert words in result.notes
 
 
-def test_a_pod_behind_a_load_balancer_takes_requests_for_longer(add, chart):
-    chart.service["spec"]["type"] = "LoadBalancer"
-    (sidecar,) = pod_of(add(chart.objects).deployment)["containers"]
-    assert sidecar["lifecycle"]["preStop"]["exec"]["command"][-1] == "20"
+def stop_delay_in(result):
+    (sidecar,) = pod_of(result.deployment)["containers"]
+    return sidecar["lifecycle"]["preStop"]["exec"]["command"][-1]
+
+
+@pytest.mark.parametrize(
+    "way_in",
+    [
+        {"kind": "Service", "spec": {"type": "LoadBalancer"}},
+        {"kind": "Ingress"},
+        {"kind": "HTTPRoute"},
+    ],
+)
+def test_a_pod_behind_a_load_balancer_takes_requests_for_longer(add, chart, way_in):
+    assert stop_delay_in(add([*chart.objects, way_in])) == "20"
+
+
+def test_a_second_run_shortens_the_stop_delay_only_when_told_to(add):
+    first = add(CHART, "--stop-delay-seconds", "45").text
+    assert stop_delay_in(add(first, "--image", "sidecar:2")) == "45"
+    assert stop_delay_in(add(first, "--stop-delay-seconds", "2")) == "2"
+
+
+@pytest.mark.parametrize("flag", ["--port=80", "--upstream=127.0.0.1:80"])
+def test_the_services_port_is_not_taken_for_the_models(add, flag):
+    result = add(CHART, flag, "--health-path", "/health")
+    assert (result.status, result.text) == (2, "")
+    assert "80 is a Service's port, which leads to the pod's port 8000" in result.notes
+
+
+def test_a_charts_folder_is_refused_with_the_way_to_render_it(tmp_path, capsys):
+    assert main(["add-sidecar", str(tmp_path), *USUAL]) == 2
+    assert "helm template" in capsys.readouterr().err
 
 
 def test_json_and_lists_give_the_same_objects(add, chart):

@@ -15,6 +15,7 @@ from sagekeel.inference.containers import (
     tcp_ports,
 )
 from sagekeel.inference.kinds import POD, WORKLOADS, Manifest, containers, sidecar_path
+from sagekeel.inference.services import target_ports
 from sagekeel.nested import value_at
 from sagekeel.problems import Path, did_you_mean, shown
 from sagekeel.ranges import Range
@@ -133,6 +134,23 @@ def model_port(workload: Manifest, model: Any, service_ports: set[int]) -> int:
         raise SagekeelError("Nothing says where the model listens. Give --port PORT.")
     ports = _listed(map(str, sorted(candidates)))
     raise SagekeelError(f"On which of {ports} does the model take requests? Give --port PORT.")
+
+
+def check_not_service_port(
+    workload: Manifest, model: Any, port: int, services: Iterable[Manifest]
+) -> None:
+    """Refuse the port at which callers reach a Service, given in place of the model's own."""
+    leads_to = {
+        value_at(service, *path, "port"): port_number(workload, target)
+        for service in services
+        for path, target in target_ports(service)
+        if isinstance(value_at(service, *path, "port"), int)
+    }
+    if leads_to.get(port) and port not in (*leads_to.values(), *port_numbers(model)):
+        raise SagekeelError(
+            f"{port} is a Service's port, which leads to the pod's port {leads_to[port]}. "
+            "Give the port on which the model itself listens."
+        )
 
 
 def health_path(workload: Manifest, model: Any, port: int) -> str:

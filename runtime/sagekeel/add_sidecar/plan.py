@@ -61,6 +61,7 @@ def plan_for(
     known_ports = {upstream.port} if upstream else service_ports
     model = discovery.model_container(workload, options.container, known_ports)
     port = upstream.port if upstream else discovery.model_port(workload, model, service_ports)
+    discovery.check_not_service_port(workload, model, port, services)
     variables.setdefault(_UPSTREAM, f"127.0.0.1:{port}")
     if _HEALTH_PATH not in variables:
         variables[_HEALTH_PATH] = discovery.health_path(workload, model, port)
@@ -73,6 +74,8 @@ def plan_for(
     has_one_pod = value_at(workload, "spec", "replicas") in (0, 1) and not is_autoscaled
     if not has_one_pod:
         variables.setdefault(PEERS, peers_host(workload["metadata"]))
+    if options.stop_delay_seconds is None:
+        stop_delay_seconds = max(stop_delay_seconds, _stop_delay_of(present))
     sidecar = Sidecar(
         image=options.image,
         variables=variables,
@@ -133,6 +136,14 @@ def _plain_variables(container: object) -> dict[str, str]:
         for _, entry in items_at(container, "env")
         if str(value_at(entry, "name")) in known and isinstance(value_at(entry, "value"), str)
     }
+
+
+def _stop_delay_of(container: object) -> int:
+    """What an earlier run gave the sidecar's preStop hook, or 0."""
+    match value_at(container, "lifecycle", "preStop", "exec", "command"):
+        case [*_, str(seconds)] if seconds.isdecimal():
+            return int(seconds)
+    return 0
 
 
 def _port_name(container: object, index: int) -> Any:

@@ -31,7 +31,7 @@ from sagekeel.inference.services import (
 from sagekeel.nested import mapping_at, merged, value_at
 
 _MODEL_PORT_NAME = "sagekeel-model"
-_LOAD_BALANCER_KINDS = ("Ingress", "TargetGroupBinding")
+_LOAD_BALANCER_KINDS = ("Ingress", "HTTPRoute", "TargetGroupBinding")
 _AUTOSCALER_KINDS = ("HorizontalPodAutoscaler", "ScaledObject")
 
 
