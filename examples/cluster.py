@@ -35,6 +35,5 @@ InferenceEndpoint(
         max_concurrent_requests=10, max_queue_size=5, overflow_status_code=503
     ),
     idle_timeout_seconds=360,  # The queue's 60 s, and then a long answer.
-    suppress={"SK410": "The cluster installs the newest operator, which has that time-out."},
 )
 app.synth()

@@ -1,7 +1,7 @@
 """InferenceEndpoint: a model that AWS's operator runs, behind AWS's sidecar."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 from aws_cdk import RemovalPolicy
 from constructs import Construct
@@ -10,7 +10,6 @@ from sagekeel.inference.kinds import ENDPOINT_CONFIG, Manifest
 from sagekeel.inference.limits import RequestLimits
 from sagekeel.inference.manifest.kubernetes import Probe, Resources
 from sagekeel.inference.manifest.serving import RoutingAlgorithm, RoutingStrategy
-from sagekeel.inference.pod.networking import LONGEST_IDLE_SECONDS
 from sagekeel.lint.manifest.schema import is_number
 from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.images import Image, image_uri
@@ -23,8 +22,6 @@ from sagekeel_cdk.inference.operator_options import AutoScaling, KvCache, Tls, n
 from sagekeel_cdk.inference.operator_spec import OperatorSpec, hand_to_operator
 from sagekeel_cdk.inference.option_checks import check_options, expect
 from sagekeel_cdk.inference.target import Cluster, Target
-
-_IdleSeconds = Annotated[int, {"minimum": 1, "maximum": LONGEST_IDLE_SECONDS}]
 
 
 class InferenceEndpoint(Construct):
@@ -116,7 +113,6 @@ class InferenceEndpoint(Construct):
             id,
             instance_types=(instance_types, list[str]),
             invocation_path=(invocation_path, str),
-            idle_timeout_seconds=(idle_timeout_seconds, _IdleSeconds),
         )
         if sum(map(bool, (instance_type, instance_types, node_affinity))) != 1:
             raise ValueError(

@@ -55,11 +55,18 @@ def open_places(schema, path):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_our_models_have_the_fields_types_ranges_and_defaults_of_aws_crd(kind, aws_crds):
-    ours, theirs = spec_schemas_in(generated_crds(), kind), spec_schemas_in(aws_crds, kind)
+    ours = spec_schemas_in(generated_crds(), kind)
+    theirs = spec_schemas_in(aws_crds, kind)
     assert list(ours) == list(theirs) == ["v1", "v1alpha1"]
     assert [
         line for version in ours for line in differences(ours[version], theirs[version], version)
-    ] == []
+    ] == ["v1.loadBalancer.idleTimeoutSeconds: only ours"]
+
+
+@pytest.mark.parametrize(("seconds", "errors"), [(360, []), (4001, [True])])
+def test_the_idle_timeout_of_newer_operators_is_a_known_field(config, seconds, errors):
+    problems = check_manifest(config({"spec.loadBalancer.idleTimeoutSeconds": seconds}))
+    assert [problem.is_error for problem in problems] == errors
 
 
 def test_only_kubernetes_own_types_pass_through():

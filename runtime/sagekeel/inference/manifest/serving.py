@@ -4,6 +4,7 @@ from typing import Annotated, Literal, TypedDict
 
 from sagekeel.inference.manifest.openapi import LIST_TYPE
 from sagekeel.inference.manifest.scaling import AutoScaling, AutoScalingV1alpha1
+from sagekeel.inference.pod.networking import LONGEST_IDLE_SECONDS
 
 NAME = "^[a-zA-Z0-9](-*[a-zA-Z0-9]){0,62}"
 NAME_IN_WORDS = {
@@ -21,11 +22,16 @@ RoutingAlgorithm = Literal["least_outstanding_requests", "round_robin"]
 RoutingStrategy = Literal["prefixaware", "kvaware", "session", "roundrobin"]
 
 
-class LoadBalancer(TypedDict, total=False):
+class LoadBalancerV1alpha1(TypedDict, total=False):
     healthCheckPath: Annotated[
         str, {"default": "/ping", "pattern": "^/.*", "description": "a path that starts with /"}
     ]
     routingAlgorithm: Annotated[RoutingAlgorithm, {"default": "least_outstanding_requests"}]
+
+
+class LoadBalancer(LoadBalancerV1alpha1, total=False):
+    # Newer than operator 3.2. It is as AWS's release notes give it.
+    idleTimeoutSeconds: Annotated[int, {"minimum": 1, "maximum": LONGEST_IDLE_SECONDS}]
 
 
 class ModelMetrics(TypedDict, total=False):
@@ -128,11 +134,11 @@ class DataCapture(TypedDict, total=False):
 
 class _Serving(TypedDict, total=False):
     replicas: Annotated[int, {"default": 1}]
-    loadBalancer: LoadBalancer
     metrics: Metrics
 
 
 class ServingV1alpha1(_Serving, total=False):
+    loadBalancer: LoadBalancerV1alpha1
     autoScalingSpec: AutoScalingV1alpha1
     tlsConfig: TlsV1alpha1
 
@@ -141,6 +147,7 @@ DeployTime = Annotated[int, {"default": 3600}]
 
 
 class Serving(_Serving, total=False):
+    loadBalancer: LoadBalancer
     autoScalingSpec: AutoScaling
     tlsConfig: Tls
     dnsConfig: Dns

@@ -22,7 +22,6 @@ NOT_IN_SCHEMA = Code("SK413", "error")
 
 # AWS added these after operator 3.2. Some look like older fields, and must not be taken for slips.
 _NEWER = {
-    "idleTimeoutSeconds",
     "inferenceGateway",
     "metricsCollectorResources",
     "metricsSidecarResources",
