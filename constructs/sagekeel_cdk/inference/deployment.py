@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from constructs import Construct
+lazy from aws_cdk.aws_certificatemanager import ICertificate
 
 from sagekeel.inference.kinds import DEPLOYMENT, Manifest, sidecar_path
 from sagekeel.inference.limits import QUEUE_WAIT_SECONDS, RequestLimits
@@ -43,9 +44,6 @@ from sagekeel_cdk.inference.target import Cluster, Target
 from sagekeel_nginx import ADMIN_PORT, PORT
 from sagekeel_nginx.kinds import LONGEST_SECONDS
 from sagekeel_nginx.settings import Option, variables_for
-
-if TYPE_CHECKING:
-    from aws_cdk.aws_certificatemanager import ICertificate
 
 _AbsolutePath = Annotated[str, {"pattern": "^/.", "description": "an absolute path"}]
 _Seconds = Annotated[float, {"minimum": 0.001, "maximum": LONGEST_SECONDS}]

@@ -1,11 +1,12 @@
 """Runs kubectl during a deploy, through CDK's provider: one step after another."""
 
 from collections.abc import Sequence
+from functools import cache
 from types import ModuleType
 from typing import Any
 
-from aws_cdk import Duration, Fn, RemovalPolicy, aws_eks, aws_eks_v2
-from constructs import Construct, IDependable
+from aws_cdk import Duration, Fn, RemovalPolicy, Stack, aws_eks, aws_eks_v2
+from constructs import Construct, IDependable, Node
 
 from sagekeel.inference.kinds import Manifest
 from sagekeel_cdk.cluster.orchestrator import is_eks_v1
@@ -24,12 +25,15 @@ class Kubectl:
 
     CDK's provider gives `kubectl get` one argument and a JSONPath. So `which` is one --selector or
     --field-selector, and `items` is a JSONPath into the list that it selects.
+
+    Nothing reads a step's property `Spec`. When it changes, CloudFormation runs the step again.
     """
 
-    def __init__(self, scope: Construct, eks: Any) -> None:
+    def __init__(self, scope: Construct, subject: str, stack: Stack, eks: Any) -> None:
         self._scope = scope
+        self._stack = stack
         self._eks = eks
-        self._cdk = _module_for(scope.node.id, eks)
+        self._cdk = _module_for(subject, eks)
         self._prerequisites: list[IDependable] = []
 
     def after(self, *prerequisites: IDependable) -> None:
@@ -41,14 +45,22 @@ class Kubectl:
         id: str,
         manifests: Sequence[Manifest],
         *,
-        overwrite: bool | str,
+        overwrite: bool,
         removal_policy: RemovalPolicy | None = None,
-    ) -> ManifestResource:
+    ) -> None:
         """Create or update objects, and delete them when the resource goes.
 
         Args:
-            overwrite: Whether a create takes over objects that exist. It may be a token.
+            overwrite: Whether a create takes over objects that exist.
         """
+        self.add_manifest(id, removal_policy).set(
+            Manifest=self.json_text(manifests), Overwrite=overwrite
+        )
+
+    def add_manifest(
+        self, id: str, removal_policy: RemovalPolicy | None = None
+    ) -> ManifestResource:
+        """As `apply`, with the properties left for the caller to set."""
         step = self._cdk.KubernetesManifest(
             self._scope,
             id,
@@ -57,11 +69,10 @@ class Kubectl:
             prune=False,
             removal_policy=removal_policy,
         )
-        self._add(step)
-        resource = ManifestResource(self._scope, step)
-        resource.set("Overwrite", overwrite)
-        resource.set_objects(manifests)
-        return resource
+        return ManifestResource(self._add(step))
+
+    def json_text(self, value: object) -> str:
+        return TokenJson(self._stack, value).text()
 
     def look_up(
         self,
@@ -72,14 +83,14 @@ class Kubectl:
         which: str,
         json_path: str,
         again_for: object = None,
-    ) -> str:
-        """What `kubectl get` prints, as a token. The deploy waits until it prints anything.
+    ) -> aws_eks.KubernetesObjectValue:
+        """The deploy waits until `kubectl get` prints anything. That is the step's `value`.
 
         Args:
             json_path: Without its outer braces.
             again_for: Look again whenever this changes.
         """
-        step = self._cdk.KubernetesObjectValue(
+        step: aws_eks.KubernetesObjectValue = self._cdk.KubernetesObjectValue(
             self._scope,
             id,
             cluster=self._eks,
@@ -87,11 +98,12 @@ class Kubectl:
             object_namespace=namespace,
             object_name=which,
             json_path=json_path,
-            timeout=Duration.minutes(_LONGEST_WAIT_MINUTES),
+            timeout=_longest_wait(),
         )
-        self._add(step)
-        self._repeat(step, again_for)
-        return str(step.value)
+        node = self._add(step)
+        if again_for:
+            _set_properties(_custom_resource(node), Spec=self.json_text(again_for))
+        return step
 
     def wait_until(self, id: str, manifest: Manifest, condition: str) -> None:
         """After each change to an object, wait until a JSONPath comparison holds for it."""
@@ -146,7 +158,7 @@ class Kubectl:
             json_path=_for_each(items, f"{if_found},", then=otherwise),
             again_for=again_for,
         )
-        return Fn.select(0, Fn.split(",", candidates))
+        return Fn.select(0, Fn.split(",", candidates.value))
 
     def patch_if(
         self, id: str, manifest: Manifest, *, which: str, items: str, patch: list[Any]
@@ -172,36 +184,33 @@ class Kubectl:
             restore_patch={},
             removal_policy=RemovalPolicy.RETAIN,  # There is nothing to restore.
         )
-        self._add(step)
-        text = TokenJson(self._scope, patch).text()
-        _custom_resource(step).add_property_override("ApplyPatchJson", text)
-        self._repeat(step, manifest["spec"])
+        _set_properties(
+            _custom_resource(self._add(step)),
+            ApplyPatchJson=self.json_text(patch),
+            Spec=self.json_text(manifest["spec"]),
+        )
 
-    def _add(self, step: Construct) -> None:
-        step.node.add_dependency(*self._prerequisites)
+    def _add(self, step: Construct) -> Node:
+        node = step.node
+        if self._prerequisites:
+            node.add_dependency(*self._prerequisites)
         self._prerequisites = [step]
-
-    def _repeat(self, step: Construct, value: object) -> None:
-        if value:
-            # Nothing reads this property. When it changes, CloudFormation runs the step again.
-            text = TokenJson(self._scope, value).text()
-            _custom_resource(step).add_property_override("Spec", text)
+        return node
 
 
 class ManifestResource:
-    """The CloudFormation resource of one `Kubectl.apply`."""
+    """The CloudFormation resource of one `Kubectl.add_manifest`."""
 
-    def __init__(self, scope: Construct, step: Construct) -> None:
-        self._scope = scope
-        self._resource: Any = step.node.default_child
-        self.prune_label = f"aws.cdk.eks/prune-{step.node.addr}"
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    def prune_label(self) -> str:
         """The label that CDK would put on its objects."""
+        return f"aws.cdk.eks/prune-{self._node.addr}"
 
-    def set(self, name: str, value: object) -> None:
-        self._resource.add_property_override(name, value)
-
-    def set_objects(self, manifests: Sequence[Manifest]) -> None:
-        self.set("Manifest", TokenJson(self._scope, manifests).text())
+    def set(self, **properties: object) -> None:
+        """Call this once, with all of them."""
+        _set_properties(self._node.default_child, **properties)
 
 
 def namespace_of(manifest: Manifest) -> str:
@@ -227,8 +236,18 @@ def _for_each(items: Sequence[str], printed: str, *, then: str) -> str:
     return f'{loops}{{"{then}"}}'[1:-1]
 
 
-def _custom_resource(step: Construct) -> Any:
-    return step.node.find_child("Resource").node.default_child
+@cache
+def _longest_wait() -> Duration:
+    return Duration.minutes(_LONGEST_WAIT_MINUTES)
+
+
+def _custom_resource(step: Node) -> Any:
+    return step.find_child("Resource").node.default_child
+
+
+def _set_properties(resource: Any, **properties: object) -> None:
+    """CDK merges these into its own. Each call into Node is slow, so one call sets them all."""
+    resource.add_override("Properties", properties)
 
 
 def _module_for(subject: str, cluster: Any) -> ModuleType:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from aws_cdk import Aws
 from aws_cdk import aws_s3 as s3
+lazy from aws_cdk.aws_fsx import IFileSystem
 
 from sagekeel.inference.manifest.endpoint_config import CommitSha, HuggingFaceId
 from sagekeel.inference.pod.storage import MODEL_VOLUME, Claims, Storage, downloaded
@@ -13,9 +14,6 @@ from sagekeel.nested import plain
 from sagekeel.problems import shown
 from sagekeel_cdk.inference.environment import SecretKey
 from sagekeel_cdk.inference.option_checks import check_options
-
-if TYPE_CHECKING:
-    from aws_cdk.aws_fsx import IFileSystem
 
 
 @dataclass(frozen=True)

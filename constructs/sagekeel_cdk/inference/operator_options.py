@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from aws_cdk import aws_s3 as s3
+lazy from aws_cdk.aws_certificatemanager import ICertificate
+lazy from aws_cdk.aws_route53 import IHostedZone
 
 from sagekeel.nested import plain
 from sagekeel.problems import shown
 
-if TYPE_CHECKING:
-    from aws_cdk.aws_certificatemanager import ICertificate
-    from aws_cdk.aws_route53 import IHostedZone
+# A dataclass evaluates its annotations, which would load these modules. An alias is left alone.
+type _Certificate = ICertificate | str
+type _HostedZone = IHostedZone | str
 
 
 def _fields(options: object) -> dict[str, Any]:
@@ -133,9 +135,9 @@ class Tls:
     """
 
     output: s3.IBucket | str | None = None
-    certificate: ICertificate | str | None = None
+    certificate: _Certificate | None = None
     domain_name: str | None = None
-    hosted_zone: IHostedZone | str | None = None
+    hosted_zone: _HostedZone | None = None
 
     def __post_init__(self) -> None:
         if (self.certificate is None) != (self.domain_name is None):

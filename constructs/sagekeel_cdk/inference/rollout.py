@@ -16,9 +16,9 @@ from sagekeel.inference.pod.deployment import (
 )
 from sagekeel.inference.pod.storage import Storage
 from sagekeel.nested import merged, value_at
+from sagekeel.tokens import is_unresolved
 from sagekeel_cdk.inference.kubectl import Kubectl, named, namespace_of, resource_type
 from sagekeel_cdk.inference.target import Target
-from sagekeel_cdk.tokens import TokenJson
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -28,6 +28,9 @@ _OBSERVED = "@.status.observedGeneration==@.metadata.generation"
 _COMPLETE = "DeploymentComplete"
 _NOTHING = "--selector=sagekeel/no-such-label"
 _MAX_UNAVAILABLE = ("spec", "strategy", "rollingUpdate", "maxUnavailable")
+_OLD_POD_COUNTS = (32, 24, 16, 12, 8, 6, 4, 3, 2, 1)
+"""One wait lasts at most 14 minutes, so a rollout is awaited in stages, down to each of these."""
+_HOW_NOT_TO_WAIT = "To deploy without this wait, list it in previous_models."
 
 
 def deploy_operator_object(
@@ -72,26 +75,31 @@ def deploy_workload(
     if plan.replicas.autoscaled:
         workload = _leave_count_to_autoscaler(kubectl, workload)
 
-    # With `overwrite`, a create that failed part-way can be tried again over what it left.
-    group = kubectl.apply(id, [], overwrite=names_are_free)
-    labels = {group.prune_label: "", owner_label: ""}
+    group = kubectl.add_manifest(id)
+    prune_label = group.prune_label()
+    labels = {prune_label: "", owner_label: ""}
     companions = [_labelled(manifest, labels) for manifest in companions]
-    group.set_objects([*companions, _labelled(workload, {**labels, _WORKLOAD: ""})])
+    objects = kubectl.json_text([*companions, _labelled(workload, {**labels, _WORKLOAD: ""})])
+    # With Overwrite, a create that failed part-way can be tried again over what it left.
+    group.set(Manifest=objects, Overwrite=names_are_free)
 
     if value_at(workload, *_MAX_UNAVAILABLE) == USUAL_UNAVAILABLE:
         _let_small_fleet_roll(kubectl, workload)
     for scaler in scalers:
         # kubectl prunes only its own kinds, so each of KEDA's is a resource by itself.
         kubectl.apply(target.resource_id(scaler), [scaler], overwrite=False)
+    _wait_for_old_model(kubectl, plan, previous)
     if wait:
         _wait_for_rollout(kubectl, workload, plan.replicas)
-    _wait_for_old_model(kubectl, plan, previous)
 
     # What has left the group is deleted only now, when no pod needs it. This step is retained,
     # since the group deletes the same objects, and rolling back its creation must not.
-    prune = kubectl.apply("Prune", companions, overwrite=True, removal_policy=RemovalPolicy.RETAIN)
-    prune.set("PruneLabel", f"{group.prune_label},!{_WORKLOAD}")
-    prune.set("Spec", TokenJson(target.scope, workload["spec"]).text())
+    kubectl.add_manifest("Prune", RemovalPolicy.RETAIN).set(
+        Manifest=kubectl.json_text(companions),
+        Overwrite=True,
+        PruneLabel=f"{prune_label},!{_WORKLOAD}",
+        Spec=objects,
+    )
 
 
 def _if_model_changes(kubectl: Kubectl, manifest: Manifest) -> str:
@@ -142,7 +150,7 @@ def _names_are_free(kubectl: Kubectl, manifests: Sequence[Manifest], owner_label
         namespace=namespace_of(manifests[-1]),
         which=f"--selector=!{owner_label}",
         json_path="}{".join(['"true"', *clashes]),
-    )
+    ).value
 
 
 def _leave_count_to_autoscaler(kubectl: Kubectl, manifest: Manifest) -> Manifest:
@@ -196,12 +204,21 @@ def _wait_for_old_model(
 ) -> None:
     """Wait until no pod runs on a claim that is about to be deleted, with its grant.
 
-    CloudFormation runs this step only when the models change.
+    CloudFormation runs these steps only when the models change.
     """
     terms = [f"{label}={value}" for label, value in plan.selector.items()]
     kept = [each.source_digest for each in (plan.storage, *previous) if each.source_digest]
     if kept:
         terms.append(f"{MODEL_LABEL} notin ({','.join(kept)})")
+    for count in _stages(plan.replicas):
+        kubectl.wait_until_none(
+            f"OldModelDownTo{count}",
+            types="replicasets.apps",
+            namespace=plan.namespace,
+            which=f"--selector={','.join([*terms, MODEL_LABEL])}",
+            items=[f".items[?(@.spec.replicas>{count})]"],
+            goal=f"Pods of the last model are down to {count}. {_HOW_NOT_TO_WAIT}",
+        )
     if plan.storage.source_digest:
         # A pod with no MODEL_LABEL is known by its claim.
         claim = plan.storage.volume["persistentVolumeClaim"]["claimName"]
@@ -215,8 +232,15 @@ def _wait_for_old_model(
         namespace=plan.namespace,
         which=f"--selector={','.join(terms)}",
         items=[f"{pods}.status.containerStatuses[?(@.state.running)]"],
-        goal="No pod runs the last model. To deploy without this wait, list it in previous_models.",
+        goal=f"No pod runs the last model. {_HOW_NOT_TO_WAIT}",
     )
+
+
+def _stages(replicas: Replicas) -> Sequence[int]:
+    if is_unresolved(replicas.most):
+        return _OLD_POD_COUNTS
+    # The first pod stops at once, so it needs no stage.
+    return [count for count in _OLD_POD_COUNTS if count < replicas.most - 1]
 
 
 def _with_name(name: str) -> str:

@@ -1,6 +1,7 @@
 """InferenceDeployment's options for the sidecar, which follow from the table of its settings."""
 
 from collections.abc import Mapping
+from functools import cache
 
 from aws_cdk import aws_ecr_assets as assets
 from constructs import Construct
@@ -49,8 +50,12 @@ def variables_from(subject: str, options: Mapping[str, Option | None]) -> dict[s
 
 def build_image(scope: Construct, architecture: str) -> str:
     """An image asset for the nodes' processor, whatever machine runs `cdk deploy`."""
-    platform = assets.Platform.custom(f"linux/{architecture}")
     asset = assets.DockerImageAsset(
-        scope, "SidecarImage", directory=str(CONTEXT), platform=platform
+        scope, "SidecarImage", directory=str(CONTEXT), platform=_platform(architecture)
     )
     return asset.image_uri
+
+
+@cache
+def _platform(architecture: str) -> assets.Platform:
+    return assets.Platform.custom(f"linux/{architecture}")

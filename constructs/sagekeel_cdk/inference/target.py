@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from hashlib import sha256
 from typing import Any
 
@@ -26,16 +27,24 @@ from sagekeel_cdk.tokens import TokenJson
 
 type Cluster = EksCluster | HyperPodCluster
 
+_ANY_TOKEN = re.compile(r"\{Token\[|e\+289")
+_owners: dict[tuple[object, ...], str] = {}
+"""The path of the construct that writes each object, by cluster, kind, namespace and name."""
+
 
 class Target:
     """One construct's view of its cluster."""
 
     def __init__(self, scope: Construct, cluster: Cluster) -> None:
         self.scope = scope
-        self.subject = scope.node.id
+        # Each property of a construct is a call into Node, so these are read once.
+        self._stack = Stack.of(scope)
+        node = scope.node
+        self._path = node.path
+        self.subject = node.id
         self.hyperpod = cluster if isinstance(cluster, HyperPodCluster) else None
         self._eks: Any = self.hyperpod.eks_cluster if self.hyperpod else cluster
-        self.kubectl = Kubectl(scope, self._eks)
+        self.kubectl = Kubectl(scope, self.subject, self._stack, self._eks)
         if self.hyperpod:
             self.kubectl.after(self.hyperpod.inference_ready)
 
@@ -64,11 +73,12 @@ class Target:
 
     def identity(self, kind: str) -> str:
         """Tells this construct from any other, in any stack."""
-        return self.digest(kind, Stack.of(self.scope).stack_name, self.scope.node.path)
+        return self.digest(kind, self._stack.stack_name, self._path)
 
     def digest(self, *values: object) -> str:
         """Changes when the values do. Tokens are resolved first: their text differs in each run."""
-        resolved = Stack.of(self.scope).resolve(json.dumps(values, sort_keys=True))
+        text = json.dumps(values, sort_keys=True)
+        resolved = self._stack.resolve(text) if _ANY_TOKEN.search(text) else text
         return sha256(json.dumps(resolved, sort_keys=True).encode()).hexdigest()[:8]
 
     def resource_id(self, manifest: Manifest) -> str:
@@ -102,7 +112,7 @@ class Target:
         raise_errors(problem.under((), self.subject) for problem in found)
         if annotations := suppression_entries(suppress):
             manifest = merged(manifest, {"metadata": {"annotations": annotations}})
-        check_at_synth(self.scope, "manifest", TokenJson(self.scope, manifest).known)
+        check_at_synth(self.scope, "manifest", TokenJson(self._stack, manifest).known)
         return manifest
 
     def grant_models(self, current: ModelSource, previous: Sequence[ModelSource]) -> None:
@@ -145,10 +155,17 @@ class Target:
 
     def _reserve(self, kind: str, namespace: str, name: str) -> None:
         """Refuse at synth what the deploy would refuse: two constructs that write one object."""
-        id = f"sagekeel:{self._eks.node.addr}:{kind}:{namespace}:{name}"
-        if reservation := self._eks.stack.node.try_find_child(id):
+        key = (*_cluster_key(self._eks), kind, namespace, name)
+        if key in _owners:
             raise ValueError(
-                f"{self.subject}: {reservation.node.get_context('owner')} already puts the {kind} "
+                f"{self.subject}: {_owners[key]} already puts the {kind} "
                 f"{namespace}/{name} on this cluster. Give one of them another name."
             )
-        Construct(self._eks.stack, id).node.set_context("owner", self.scope.node.path)
+        _owners[key] = self._path
+
+
+@cache
+def _cluster_key(eks: Any) -> tuple[object, str]:
+    """Its app and its place there. Python may hold several proxies of one cluster."""
+    node = eks.node
+    return node.root, node.addr

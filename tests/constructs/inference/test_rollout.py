@@ -99,6 +99,21 @@ def test_an_old_models_volume_is_pruned_only_once_its_pods_have_stopped(site):
     assert "PruneLabel" in found["Prune"]["Properties"]
 
 
+@pytest.mark.parametrize(
+    ("options", "counts"),
+    [
+        ({"replicas": 2}, []),
+        ({"replicas": 8}, [6, 4, 3, 2, 1]),
+        ({"replicas": 3, "wait": True}, [1]),
+    ],
+)
+def test_a_new_models_rollout_is_awaited_in_stages_that_each_have_their_time(site, options, counts):
+    site.add(InferenceDeployment, **options)
+    stages = [f"OldModelDownTo{count}" for count in counts]
+    first_steps = ["NamesAreFree", "Deployment", *stages, "OldModelStopped"]
+    assert list(steps(site))[: len(first_steps)] == first_steps
+
+
 def test_previous_models_keep_their_volumes_and_claims(make_site):
     def storage(**options):
         manifests = make_site().add(InferenceDeployment, **options).manifests
@@ -194,6 +209,6 @@ def test_synth_warns_until_the_remedy_is_given(
 ):
     site.add(construct, "Risky", **options)
     site.add(construct, "Mended", **options | remedy)
-    assert [path for path, text in synth_warnings(site.stack) if words in text] == [
-        "/Serving/Risky"
-    ]
+    ((path, text),) = synth_warnings(site.stack)
+    assert path == "/Serving/Risky"
+    assert words in text
