@@ -30,7 +30,8 @@ class TokenJson:
     """A document of plain JSON values and tokens. What JSON cannot hold raises ValueError."""
 
     def __init__(self, scope: Construct, data: Any) -> None:
-        self._stack = Stack.of(scope)
+        # Stack.of is a call into Node, even for a stack.
+        self._stack = scope if isinstance(scope, Stack) else Stack.of(scope)
         self._text = _dumps(data)
 
     def text(self) -> str:
@@ -73,6 +74,8 @@ class TokenJson:
     def _values(self) -> dict[str, Any]:
         """What each distinct token resolves to, from one call into Node."""
         tokens = list(dict.fromkeys(_TOKEN.findall(self._text)))
+        if not tokens:
+            return {}
         values = self._stack.resolve(
             [{"value": token if token[0] == "$" else json.loads(token)} for token in tokens]
         )
