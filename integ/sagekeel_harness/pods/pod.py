@@ -128,29 +128,27 @@ class Pod(Listener):
     def arrive(self, path: str = "/invocations", **request: Any) -> Call:
         """`send`, and return once the request has a slot, a place in the queue or an answer.
 
-        Hold the model first.
+        Hold the model first, and those of its peers.
         """
-        before = sum(self._load())
+        before = self._taken()
         call = self.send(path, **request)
-        wait_until(
-            lambda: sum(self._load()) > before or call.answered, f"the sidecar to count {path}"
-        )
+        wait_until(lambda: self._taken() > before or call.answered, f"the sidecar to count {path}")
         return call
 
     def occupy(self, count: int, path: str = "/invocations", **request: Any) -> list[Call]:
         """Fill slots, then the queue, with `count` requests that arrive in order: ?n=0, ?n=1…"""
         __tracebackhide__ = True
-        before = sum(self._load())
+        before = self._taken()
         separator = "&" if "?" in path else "?"
         calls = [self.arrive(f"{path}{separator}n={n}", **request) for n in range(count)]
-        active, queued = self._load()
-        taken = active + queued - before
+        taken = self._taken() - before
         if taken != count:
             raise AssertionError(
                 f"Only {taken} of {count} requests are at the model or in the queue. "
                 "The others were refused or, unless model.hold() came first, answered."
             )
         if isinstance(self._model, ScriptedModel):
+            active = self.active
             wait_until(
                 lambda: self.model.active >= active, "the admitted requests to reach the model"
             )
@@ -193,6 +191,12 @@ class Pod(Listener):
     def _load(self) -> tuple[int, int]:
         metrics = self.metrics()
         return int(metrics["sagekeel_active_requests"]), int(metrics["sagekeel_queued_requests"])
+
+    def _taken(self) -> int:
+        """The requests that run here, wait, or run on a peer."""
+        metrics = self.metrics()
+        states = ("active", "queued", "relayed")
+        return sum(int(metrics[f"sagekeel_{state}_requests"]) for state in states)
 
     def _start_model(self, stack: ExitStack) -> tuple[str, int]:
         self._model = self._model or ScriptedModel()

@@ -84,3 +84,13 @@ def test_peers_fill_every_slot_before_anyone_is_refused(start_service):
         model.release()
     assert [call.status for call in calls] == [200] * 6
     assert [model.peak for model in models] == [2, 2, 2]
+
+
+def test_one_pod_can_occupy_its_peers_slots_and_places(start_service):
+    pods = start_service(RequestLimits(2, 1), replicas=3, peers=True).pods
+    for pod in pods:
+        pod.model.hold()
+    pods[0].occupy(9)
+    assert pods[0].send().status == 429
+    assert [pod.active for pod in pods] == [2, 2, 2]
+    assert pods[0].queued == 3
