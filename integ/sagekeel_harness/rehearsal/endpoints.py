@@ -70,8 +70,8 @@ def _rehearse_fleet(endpoint: Endpoint) -> dict[str, Any]:
     if fleet["refused"] and not endpoint.peers:
         fleet["notes"].append(
             f"Requests were refused beside {counted(pods - 1, 'idle pod')}, since a Service does "
-            "not retry. To share slots, give InferenceDeployment peers=True, "
-            "or the sidecar --peers."
+            "not retry. To share slots, leave out peers=False or --no-peers; in a manifest of "
+            "your own, set SAGEKEEL_PEERS."
         )
     return fleet
 
@@ -105,12 +105,13 @@ def _bars(requests: list[Json]) -> Iterator[str]:
     for fate, grouped in groupby(requests, key=_fate):
         group = list(grouped)
         mark, verb = _FATES[fate]
-        numbers = str(group[0]["index"] + 1)
+        first = group[0]["index"] + 1
+        label = f"request  {first}"
         if len(group) > 1:
-            numbers += f"-{group[-1]['index'] + 1}"
+            label = f"requests {first}-{group[-1]['index'] + 1}"
         statuses = ", ".join(sorted({str(request["status"]) for request in group}))
         bar = mark * max(1, len(group) * width // len(requests))
-        yield f"  requests {numbers:<9} {bar:<{width}}  {len(group)} {verb}: HTTP {statuses}"
+        yield f"  {label:<18} {bar:<{width}}  {len(group)} {verb}: HTTP {statuses}"
 
 
 def _fate(request: Json) -> str:

@@ -45,9 +45,12 @@ class Sizing:
         limits = f"cap of {self.limits.max_concurrent_requests}"
         limits += f" and a queue of {self.limits.max_queue_size}"
         if self.met is None:
+            why = "time ran out before they could be checked"
+            if self.samples:
+                served = counted(self.samples, "served request")
+                why = f"their check has {served}, and a p99 needs {SAMPLES_FOR_A_P99}"
             return (
-                f"Too few samples to tell whether a {limits} meet {goal}: there is data on "
-                f"{counted(self.samples, 'served request')}, and a p99 needs {SAMPLES_FOR_A_P99}. "
+                f"Too few samples to tell whether a {limits} meet {goal}: {why}. "
                 f"A run with --time {self.time_needed} would do."
             )
         if self.check is None:

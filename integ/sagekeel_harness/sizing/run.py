@@ -165,7 +165,6 @@ class _Run:
         for _ in range(_MOST_CHECKS):
             check = self._overload(limits, rate)
             if check is None:
-                self._note("Time ran out before the limits could be checked.")
                 result.limits = limits
                 return
             if not check.misses(self._goal):
