@@ -116,6 +116,10 @@ class LocalAccount:
         Raises SagekeelError if a stack fails.
         """
         self._running_port()
+        if not isinstance(app, str | os.PathLike) and not hasattr(app, "synth"):
+            raise ValueError(
+                f"app is a {type(app).__name__}; it must be a CDK App, or the path of a cdk.out."
+            )
         folder = Path(app if isinstance(app, str | os.PathLike) else app.synth().directory)
         stacks = assembly.stacks(folder)
         self.assemblies.append(folder.absolute())

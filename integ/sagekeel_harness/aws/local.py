@@ -155,6 +155,11 @@ class LocalAws(LocalAccount):
             pipeline: Its name or a part of it, such as its construct id. Where stages share a name:
                 STACK/NAME or ACCOUNT/NAME, or a part of that. Leave it out if there is only one.
         """
+        if not isinstance(pipeline, str | None):
+            raise ValueError(
+                f"pipeline is {shown(pipeline)}; it must be a pipeline's name. "
+                "Give parameters as run(parameters={...})."
+            )
         found = self._find_pipeline(pipeline)
         values = [
             {"Name": name, "Value": as_text(value)} for name, value in (parameters or {}).items()

@@ -48,10 +48,7 @@ class _Prepared:
 def rehearse_pipelines(documents: Sequence[Document], options: Options) -> Rehearsed:
     with RehearsalAws() as aws:
         _set_scenario(aws, options)
-        with_code = options.runtime is not None
-        # Only code could ask moto about a job, and the copies take a quarter of the time.
-        aws.simulation.jobs.copies_to_moto = with_code
-        aws.deploy_around(documents, with_code)
+        aws.deploy_around(documents, with_code=options.runtime is not None)
         prepared = [_prepare(aws, document, documents, options) for document in documents]
         scenario = aws.simulation.scenario
         if mistakes := scenario.wrong_targets():
@@ -63,7 +60,7 @@ def rehearse_pipelines(documents: Sequence[Document], options: Options) -> Rehea
             each.execution.start()
         try:
             aws.clock.run_until(aws.simulation.executions.are_at_rest)
-        except SagekeelError:
+        except SagekeelError, KeyboardInterrupt:
             _keep(aws, options.keep)  # The earlier steps' outputs help to see what went wrong.
             raise
         notes = _keep(aws, options.keep)

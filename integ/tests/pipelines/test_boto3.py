@@ -281,3 +281,18 @@ def test_a_rule_across_fields_is_applied_once_parameters_have_values(run, make):
         values={"Wait": 60},
     )
     assert "MaxWaitTimeInSeconds" in execution.steps["Train"].failure_reason
+
+
+def test_a_jobs_tags_can_be_listed_and_added_to(run, make, sagemaker):
+    execution = run(make.training())
+    arn = execution.steps["Train"].properties["TrainingJobArn"]
+    sagemaker.add_tags(ResourceArn=arn, Tags=[{"Key": "team", "Value": "churn"}])
+    values = [tag["Value"] for tag in sagemaker.list_tags(ResourceArn=arn)["Tags"]]
+    assert sorted(values) == sorted([execution.arn, "Train", "churn"])
+
+
+def test_a_wrong_kind_of_argument_is_refused_with_the_right_one(local_aws):
+    with pytest.raises(ValueError, match=r"run\(parameters="):
+        local_aws.run({"Epochs": 2})
+    with pytest.raises(ValueError, match="it must be a CDK App"):
+        local_aws.deploy({"Resources": {}})

@@ -85,3 +85,26 @@ def test_new_data_at_the_same_uri_is_missed_as_on_aws(coded, run_code, local_aws
     rows.write_text("new")
     local_aws.upload("s3://data/", rows)
     assert local_aws.run().steps["Prepare"].attempts[0].log is None
+
+
+def test_code_is_not_skipped_for_a_run_in_which_none_ran(coded, run, local_aws):
+    assert run(coded.processing("1 / 0", **CACHED)).status == "Succeeded"
+    local_aws.upload("s3://code/", coded.folder)
+    local_aws.step("*", run="process")
+    execution = local_aws.run()
+    assert (execution.status, hits(execution)) == ("Failed", [])
+
+
+def test_code_that_has_run_is_skipped(coded, run_code, local_aws):
+    run_code(coded.processing("pass", **CACHED))
+    assert hits(local_aws.run()) == ["Prepare"]
+
+
+def test_a_fault_on_a_cached_step_says_why_it_never_struck(first, local_aws):
+    local_aws.fault("Train:CAPACITY_ERROR:1")
+    local_aws.run()
+    scenario = local_aws.simulation.scenario
+    [mistake] = scenario.mistakes()
+    assert mistake.endswith("never struck: Train took its result from the cache.")
+    local_aws.clock.advance("2h")
+    assert local_aws.run().status == "Failed"

@@ -201,6 +201,7 @@ def test_the_codes_own_s3_calls_are_judged_as_the_jobs_role(stack, run_stack, lo
     denied = "AccessDenied"
     assert step.attempts[0].log.split() == ["200", "200", denied, "403", denied, denied, denied]
     assert "s3:PutObject on arn:aws:s3:::results/elsewhere" in step.notes[0]
+    assert '"Resource": "arn:aws:s3:::results/*"' in step.notes[0]
     listed = local_aws.client("s3").list_objects_v2(Bucket="results")
     assert [each["Key"] for each in listed["Contents"]] == ["models/a"]
 

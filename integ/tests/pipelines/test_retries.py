@@ -3,7 +3,6 @@ import re
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
-from moto.sagemaker.models import sagemaker_backends
 
 from sagekeel import ExceptionType, RetryPolicy
 from sagekeel.explain import explain_pipeline
@@ -22,7 +21,8 @@ def test_five_retries_are_six_real_jobs_with_doubling_waits(run, make, local_aws
     step = execution.steps["Train"]
     assert (execution.status, step.attempt_count, step.waits) == ("Failed", 6, [1, 2, 4, 8, 16])
     names = [attempt.job_name for attempt in step.attempts]
-    assert list(sagemaker_backends[local_aws.account_id][local_aws.region].training_jobs) == names
+    listed = local_aws.client("sagemaker").list_training_jobs(SortOrder="Ascending")
+    assert [job["TrainingJobName"] for job in listed["TrainingJobSummaries"]] == names
     assert len(set(names)) == 6
     for name in names:
         assert re.fullmatch("pipelines-[0-9a-z]{12}-Train-[0-9a-z]{10}", name)

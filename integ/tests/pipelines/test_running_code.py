@@ -147,6 +147,33 @@ def test_a_model_that_the_code_did_not_save_cannot_be_registered(coded, run_code
         assert "Train wrote none" in execution.steps[name].failure_reason
 
 
+def test_an_input_from_a_step_that_ran_no_code_names_that_step(coded, run_code, local_aws):
+    model = {"Get": "Steps.Train.ModelArtifacts.S3ModelArtifacts"}
+    local_aws.step("Train", outputs={})
+    execution = run_code(coded.training("pass"), coded.processing("pass", inputs={"model": model}))
+    assert "an output of Train, which ran no code" in execution.steps["Prepare"].notes[0]
+
+
+def test_code_finds_its_outputs_bucket_and_is_told_how_to_make_another(coded, run_code, local_aws):
+    code = """
+        import boto3
+        for bucket in ("results", "ledger"):
+            boto3.client("s3").put_object(Bucket=bucket, Key="mark", Body=b"")
+    """
+    step = run_code(coded.training(code)).steps["Train"]
+    assert keys_in(local_aws, "results") == ["mark"]
+    assert "Make it with --data s3://ledger/=FOLDER" in step.notes[0]
+
+
+def test_an_image_for_a_step_that_runs_no_code_is_a_mistake(run, make, local_aws):
+    local_aws.step("*", image="trainer:dev")
+    run(make.training(), make.processing())
+    scenario = local_aws.simulation.scenario
+    assert scenario.mistakes() == ['"*" was given an image, but ran no code. Add run="container".']
+    local_aws.step("Train", run="process")  # One test may serve both runtimes.
+    assert scenario.mistakes() == []
+
+
 def test_a_crash_is_an_algorithm_error_with_its_log_and_is_not_retried(coded, run_code):
     step = run_code(coded.training("1 / 0", RetryPolicy(list(ExceptionType)))).steps["Train"]
     [attempt] = step.attempts
@@ -283,7 +310,7 @@ def test_a_signal_ends_the_command_and_its_code_and_leaves_no_folder(coded, make
     step = coded.training("import time; print('started', flush=True); time.sleep(600)")
     (tmp_path / "nightly.json").write_text(json.dumps(make.pipeline(step)))
     (scratch := tmp_path / "scratch").mkdir()
-    flags = ["--run=process", f"--data=s3://code/={coded.folder}"]
+    flags = ["--run=process", f"--data=s3://code/={coded.folder}", f"--keep={tmp_path}/kept"]
     with subprocess.Popen(
         [sys.executable, "-m", "sagekeel_cli", "rehearse", tmp_path / "nightly.json", *flags],
         env=os.environ | {"TMPDIR": str(scratch)},
@@ -295,6 +322,7 @@ def test_a_signal_ends_the_command_and_its_code_and_leaves_no_folder(coded, make
         process.send_signal(number)
         assert process.communicate(timeout=60)[1] == ""
     assert process.returncode in (128 + number, -number)
+    assert (tmp_path / "kept/code/Train.py").exists() == (number == signal.SIGINT)
     deadline = time.monotonic() + 60  # After a kill, it is the janitor that cleans up.
     while any(scratch.iterdir()) and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -48,6 +48,9 @@ class Host(Protocol):
     def assumed_outcome(self, step: DeclaredStep) -> bool | None:
         """What a Condition step should come to if its values are unsettled."""
 
+    def accept_cache_hit(self, run: StepRun, earlier: StepRun) -> bool:
+        """Whether `run` takes the result of `earlier`, which has the same cache key."""
+
     def refusal_seconds(self, run: StepRun) -> float:
         """How long the call took that has just been refused."""
 
@@ -308,7 +311,7 @@ class Execution:
             return False
         key = cache_key(run.step, self._resolved_options(run) | {"Arguments": arguments})
         cached = self._host.cache.find(key, run.step, self._host.now())
-        if cached is None:
+        if cached is None or not self._host.accept_cache_hit(run, cached.run):
             # Only a real run is stored: a hit does not put off the expiry.
             self._cache_keys[run.step.name] = key
             return False

@@ -74,7 +74,10 @@ def accesses_of(request: Request, partition: str) -> list[Access] | None:
     if not key:
         context = {"s3:prefix": request.args["prefix"]} if "prefix" in request.args else {}
         return [Access(action, f"{arn}{bucket}", context=context)]
-    accesses = [Access(action, f"{arn}{bucket}/{key}")]
+    resource = f"{arn}{bucket}/{key}"
+    # Code often makes up the name that it writes, so a grant on this key would serve only once.
+    family = f"{resource.rpartition('/')[0]}/*" if action == "s3:PutObject" else None
+    accesses = [Access(action, resource, family=family)]
     if source := request.headers.get("x-amz-copy-source"):
         source_path = unquote(source.partition("?")[0]).removeprefix("/")
         accesses.append(Access("s3:GetObject", f"{arn}{source_path}"))

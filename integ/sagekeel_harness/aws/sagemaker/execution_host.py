@@ -98,6 +98,15 @@ class ExecutionHost:
     def assumed_outcome(self, step: DeclaredStep) -> bool | None:
         return self._scenario.script_for(step.name).assume
 
+    def accept_cache_hit(self, run: StepRun, earlier: StepRun) -> bool:
+        step = run.step
+        runs_code = self._scenario.script_for(step.name).run and step.type.runs_locally
+        if runs_code and not earlier.ran_code:
+            run.note("Not taken from the cache: the earlier execution ran none of its code.")
+            return False
+        self._strikes.miss_all(self.subject(step), f"{step.name} took its result from the cache")
+        return True
+
     def refusal_seconds(self, run: StepRun) -> float:
         return self._strikes.refusal_seconds(self.subject(run.step))
 

@@ -1,6 +1,6 @@
 """One SageMaker job as its Describe call shows it, and whom it runs for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,15 +29,30 @@ class Owner:
 
     def missing_input(self, request: Mapping[str, Any]) -> str | None:
         """What `request` reads that an earlier step's code was to write, and did not."""
-        runs = self.execution.steps.values() if self.execution else ()
-        ran_code = [run for run in runs if run.ran_code]
-        if not ran_code:
-            return None
-        for uri in (str(use.value) for use in uses_in(request) if use.access == "read"):
-            writers = writers_of(uri, ran_code)
-            if writers and not objects_under(uri):
-                return f"No S3 objects found under {uri}: {writers[0].step.name} wrote none."
+        for uri, writer in self._unwritten_inputs(request, ran_code=True):
+            return f"No S3 objects found under {uri}: {writer} wrote none."
         return None
+
+    def note_simulated_inputs(self, request: Mapping[str, Any]) -> None:
+        """Name the earlier steps that left an input of `request` empty, since they ran no code."""
+        for _, writer in self._unwritten_inputs(request, ran_code=False):
+            self.note(
+                f"It reads an output of {writer}, which ran no code and so made no files. "
+                f'Run that step too, as in step("*", run=...), or give it `work` that writes them.'
+            )
+
+    def _unwritten_inputs(
+        self, request: Mapping[str, Any], ran_code: bool
+    ) -> Iterator[tuple[str, str]]:
+        """Each empty input that is an earlier step's output, with that step's name."""
+        steps = self.execution.steps.values() if self.execution else ()
+        runs = [run for run in steps if run.ran_code == ran_code]
+        if not runs:
+            return
+        for uri in (str(use.value) for use in uses_in(request) if use.access == "read"):
+            writers = writers_of(uri, runs)
+            if writers and not objects_under(uri):
+                yield uri, writers[0].step.name
 
     def not_judged(self, what: str) -> None:
         sentence = f"Permissions not judged: {what}."

@@ -6,15 +6,20 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+lazy from moto.s3.exceptions import InvalidBucketName
+
 from sagekeel.pipeline.definition import max_runtime
+from sagekeel.pipeline.scope import places_written, split_s3_uri
 from sagekeel_harness.aws.iam.role_session import RoleSession
 from sagekeel_harness.aws.sagemaker.job import Job
 from sagekeel_harness.aws.sagemaker.scenario import Script
+from sagekeel_harness.aws.storage import ensure_bucket
 from sagekeel_harness.log_text import plain_line
 lazy from sagekeel_harness.jobs import JobResult, JobSpec, run_job
 
@@ -60,6 +65,7 @@ class JobCode:
         keep_outputs: bool,
     ) -> RunningCode:
         assert script.run
+        _make_output_buckets(job)
         name = job.owner.run.step.name if job.owner.run else job.name
         access_key = f"job-{secrets.token_hex(8)}"
         kind: Any = job.owner.subject.type.name
@@ -107,6 +113,14 @@ class JobCode:
             running.result.set_exception(error)
         else:
             running.result.set_result(result)
+
+
+def _make_output_buckets(job: Job) -> None:
+    """On AWS they exist before the job starts, and its code may write to them by itself."""
+    for place in places_written(job.request):
+        bucket, _ = split_s3_uri(str(place))
+        with suppress(InvalidBucketName):  # The upload of the outputs reports it.
+            ensure_bucket(bucket, job.region)
 
 
 def _show_line(name: str, line: str) -> None:

@@ -341,6 +341,9 @@ class JobLifecycle:
         job = self.job
         job.attempt.exit_code = result.exit_code
         job.attempt.log = (job.attempt.log or "") + result.log
+        if result.ending == "failed" and result.exit_code is None:
+            job.owner.note_simulated_inputs(job.request)
+            job.owner.note_simulated_inputs(job.model or {})
         if result.exit_message:
             job.description["ExitMessage"] = result.exit_message
         if result.metrics:

@@ -39,8 +39,6 @@ class Jobs:
         client: Callable[[str, str], Any],
         executions_rest: HasEnded,
     ) -> None:
-        self.copies_to_moto = True
-        """Whether moto gets each job too, for the calls that it answers, such as ListTags."""
         self._clock = clock
         self._scenario = scenario
         self._admission = admission
@@ -54,7 +52,8 @@ class Jobs:
         for resource in resources:
             if not resource.is_job:
                 continue
-            yield resource.create, Operation(partial(self._create, resource))
+            create = partial(self._create, resource)
+            yield resource.create, Operation(create, is_copied=partial(_moto_can_create, resource))
             yield resource.stop, Operation(partial(self._stop, resource))
             describe = partial(self._describe, resource)
             yield resource.describe, Operation(describe, partial(self._watch, resource))
@@ -82,8 +81,6 @@ class Jobs:
         lifecycle = JobLifecycle(job, self._clock, self._scenario, self._code, session)
         self._lifecycles[resource, call.region, name] = lifecycle
         lifecycle.start()
-        if self.copies_to_moto and _moto_can_create(resource, call):
-            return None
         return {resource.arn_key: arn}
 
     def _model_of(self, call: ApiCall) -> dict[str, Any] | None:

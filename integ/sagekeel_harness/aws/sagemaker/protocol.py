@@ -51,6 +51,8 @@ class Operation:
     """What the call makes due at once happens before it returns."""
     amends: Callable[[ApiCall], dict[str, Any]] | None = None
     """For a call that is handed on to moto: the keys that its reply lacks."""
+    is_copied: Callable[[ApiCall], bool] | None = None
+    """Whether moto gets the call too, later, for the calls that it answers, such as ListTags."""
 
 
 def arn_of(region: str, resource: str) -> str:

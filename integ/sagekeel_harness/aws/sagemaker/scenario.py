@@ -76,7 +76,7 @@ class Scenario:
 
     def mistakes(self) -> list[str]:
         """What was asked for and never happened. It must not leave a test passing."""
-        return self.wrong_targets() or self.idle_faults()
+        return self.wrong_targets() or self._unused_images() or self.idle_faults()
 
     def idle_faults(self) -> list[str]:
         return [
@@ -92,6 +92,20 @@ class Scenario:
                 for name in self._names_used()
             ]
         return [*self._unknown_names(), *self._unfit_faults(), *self._unfit_scripts()]
+
+    def _unused_images(self) -> list[str]:
+        """A test that names an image, and runs no code, has not tested that image."""
+
+        def runs_code(name: str) -> bool:
+            if name == ANY_STEP:
+                return any(script.run for script in self.scripts.values())
+            return self.script_for(name).run is not None
+
+        return [
+            f'{shown(name)} was given an image, but ran no code. Add run="container".'
+            for name, script in self.scripts.items()
+            if script.image and not runs_code(name)
+        ]
 
     def _names_used(self) -> list[str]:
         targets = [fault.target for fault in self.strikes.faults if not fault.targets_instances]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from sagekeel_harness.aws.sagemaker.job_code import JobCode, RunningCode
 from sagekeel_harness.aws.sagemaker.jobs import Jobs
 from sagekeel_harness.aws.sagemaker.protocol import ApiCall, Operation, Refusal, Reply
 from sagekeel_harness.aws.sagemaker.scenario import Scenario
+from sagekeel_harness.aws.storage import has_bucket
 
 # Lint has checked the arguments, and botocore's own retries would multiply a policy's count.
 _EXECUTOR_CONFIG = Config(retries={"total_max_attempts": 1}, parameter_validation=False)
@@ -50,6 +52,7 @@ class Simulation:
     def __init__(self, account: Account) -> None:
         self._account = account
         self._clients: dict[tuple[str, str], Any] = {}
+        self._owed_to_moto: deque[Callable[[], Response]] = deque()
         self.clock = VirtualClock()
         self.scenario = Scenario()
         self.code = JobCode(account.serve, account.assemblies)
@@ -90,6 +93,8 @@ class Simulation:
 
         name = request.headers.get("X-Amz-Target", "").rpartition(".")[2]
         is_simulated = service == "sagemaker" and name in self._operations
+        if not is_simulated and _may_concern_jobs(service, name):
+            self._copy_jobs_to_moto()
         if not is_simulated and (service, name) != ("sqs", "ReceiveMessage"):
             return None
         call = ApiCall(
@@ -115,6 +120,8 @@ class Simulation:
             self.clock.run_until(has_ended, call.is_from_job)
         with self.clock.lock:
             reply = operation.answer(call)
+            if operation.is_copied and operation.is_copied(call):
+                self._owed_to_moto.append(ask_moto)
             response = None if reply is None else _json(reply)
             if response is None and operation.amends:
                 response = ask_moto()
@@ -123,6 +130,13 @@ class Simulation:
         if operation.starts_steps:
             self.clock.advance(0, call.is_from_job)
         return response
+
+    def _copy_jobs_to_moto(self) -> None:
+        """Only once they are needed, since the copies take a quarter of an execution's time."""
+        with self.clock.lock:
+            while self._owed_to_moto:
+                create = self._owed_to_moto.popleft()
+                create()
 
     def _run_until_message(self, call: ApiCall) -> None:
         """A callback's consumer looks at its queue, and never at SageMaker."""
@@ -148,6 +162,12 @@ class Simulation:
         return self._clients[service, region]
 
 
+def _may_concern_jobs(service: str, operation: str) -> bool:
+    if service == "sagemaker":
+        return any(word in operation for word in ("Job", "Tags", "Search"))
+    return service == "resourcegroupstaggingapi"
+
+
 def _presigning_key(request: Request) -> str:
     credential = request.args.get("X-Amz-Credential") or request.args.get("AWSAccessKeyId", "")
     return credential.partition("/")[0]
@@ -156,10 +176,22 @@ def _presigning_key(request: Request) -> str:
 def _judge_s3_call(caller: RunningCode, request: Request) -> Response | None:
     denied = caller.session and caller.session.check_s3_call(request)
     if not denied:
+        _note_missing_bucket(caller, request)
         return None
     # The answer to a HEAD has no body, and code may swallow the error.
     caller.job.owner.note(f"S3 refused its code: {denied.message}")
     return access_denied(denied.message)
+
+
+def _note_missing_bucket(caller: RunningCode, request: Request) -> None:
+    """S3's own error names neither the bucket nor the cure."""
+    bucket, _, key = request.path.removeprefix("/").partition("/")
+    is_use = bool(key) or request.method == "GET"  # Code may look for a bucket, and make it.
+    if bucket and is_use and not has_bucket(bucket, caller.job.region):
+        caller.job.owner.note(
+            f"Its code used the bucket {bucket}, which is not in local S3. "
+            f"Make it with --data s3://{bucket}/=FOLDER, or local_aws.upload."
+        )
 
 
 def _caller_identity(caller: RunningCode, request: Request) -> Response | None:

@@ -111,6 +111,12 @@ class Strikes:
         """Take note of why a fault could not strike, in case it never does."""
         self._why_missed[fault] = why
 
+    def miss_all(self, subject: Subject, why: str) -> None:
+        """Like `miss`, for each fault that is aimed at a step which made no attempt."""
+        for fault in self.faults:
+            if fault.is_aimed_at(subject.name, ()) and fault.can_strike(subject.type):
+                self._why_missed.setdefault(fault, why)
+
     def refusal_seconds(self, subject: Subject) -> float:
         """How long the latest attempt takes to be refused."""
         attempt = self._latest.get(subject)
