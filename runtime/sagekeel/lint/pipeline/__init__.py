@@ -13,6 +13,7 @@ from sagekeel.lint.pipeline.placeholders import blaming_placeholder
 from sagekeel.lint.pipeline.references import expression_problems
 from sagekeel.lint.pipeline.retries import step_policy_problems, wait_problems
 from sagekeel.lint.pipeline.structure import definition_problems, parameter_problems, step_problems
+from sagekeel.pipeline.declarations import Declarations
 from sagekeel.pipeline.definition import (
     branch_of,
     declarations_of,
@@ -47,8 +48,13 @@ def check_pipeline(definition: Mapping[str, Any]) -> Iterator[Problem]:
         for problem in problems:
             yield blaming_placeholder(problem, step).under(path, _subject(step))
     yield from graph_problems(definition, nodes)
+    if any(type_of(step).loop_bodies for _, step in steps):
+        yield from _loop_problems(definition, declarations)
 
-    in_graph = {path for path, _ in steps}
+
+def _loop_problems(definition: Mapping[str, Any], declarations: Declarations) -> Iterator[Problem]:
+    """The form and the retries of the steps that loops repeat."""
+    in_graph = {path for path, _ in walk_steps(definition)}
     for path, step in walk_steps(definition, in_loops=True):
         if path not in in_graph:
             problems = [
