@@ -1,13 +1,16 @@
 """A peer that is dead, frozen, draining, unready or a stranger costs no request."""
 
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from random import Random
 
 import pytest
 
 from sagekeel import RequestLimits
-from sagekeel_harness.pods import Reply, peer_addresses, wait_until
+from sagekeel_harness.pods import Pod, Reply, peer_addresses, wait_until
+from sagekeel_harness.ports import reserved_port
 
 LIMITS = RequestLimits(1, 4)
 
@@ -199,6 +202,7 @@ def test_an_address_that_has_passed_to_a_stranger_gets_no_request(start_pod, its
         fill(full)
         assert full.send().status == 429
         assert not stranger.model.seen
+        wait_until(lambda: peer_changes(full) == [("peer_unreachable", "not_a_peer")], "the log")
 
 
 def test_a_peer_whose_admin_port_has_no_such_path_is_passed_over(start_pod):
@@ -234,3 +238,37 @@ def test_a_name_that_does_not_resolve_leaves_the_pod_working_alone(start_pod):
     assert pod.send().status == 429
     pod.model.release()
     assert [call.status for call in calls] == [200, 200]
+    assert "peers_cannot_reach_loopback" in pod.log()
+
+
+def peer_changes(pod):
+    lines = map(json.loads, pod.log().splitlines())
+    return [(line["event"], line.get("reason")) for line in lines if "peer" in line]
+
+
+@pytest.mark.parametrize(
+    ("port", "fault"), [("admin_port", "admin_port"), ("port", "callers_port")]
+)
+def test_a_peer_s_closed_port_is_logged_once_and_counted_until_it_opens(start_pod, port, fault):
+    with peer_addresses(2) as (ours, theirs), reserved_port() as another_port:
+        options = {"runtime": "native", "peers": [ours.host, theirs.host]}
+        full = start_pod(RequestLimits(1), address=ours, **options)
+        fill(full)
+        misplaced = replace(theirs, **{port: another_port})
+        with Pod(RequestLimits(1), address=misplaced, **options):
+            assert {full.send().status for _ in range(3)} == {429}
+        assert full.metrics()["sagekeel_unreachable_peers"] == 1
+
+        start_pod(RequestLimits(1), address=theirs, **options)
+        wait_until(lambda: full.send().status == 200, "the peer to be tried again")
+        wait_until(lambda: len(peer_changes(full)) >= 2, "the log")
+        assert peer_changes(full) == [("peer_unreachable", fault), ("peer_reachable", None)]
+        assert full.metrics()["sagekeel_unreachable_peers"] == 0
+
+
+def test_a_peer_that_is_only_unready_is_not_reported(start_fleet):
+    full, peer = start_fleet(2, RequestLimits(1))
+    fill(full)
+    fail_health_checks(peer)
+    assert full.send().status == 429
+    assert peer_changes(full) == []

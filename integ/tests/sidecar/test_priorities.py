@@ -75,3 +75,7 @@ def test_tenants_and_names_add_no_metric(start_pod):
         pod.send(headers=tenant("x" * 8000 + str(number)) | objective(f"name{number}"))
     wait_until(lambda: pod.queued == 199, "the requests to queue")
     assert set(pod.metrics()) == names
+
+
+def test_ranks_with_no_queue_get_a_warning(start_pod):
+    assert "order_without_a_queue" in start_pod(RequestLimits(1), priorities=RANKS).log()

@@ -42,6 +42,7 @@ def test_a_wrong_health_path_is_named_in_the_log(start, logged):
     assert pod.admin("/ready").status == 503
     (line,) = logged(pod, "/ping")
     assert (line["reason"], line["status"]) == ("wrong_health_path", 404)
+    assert "--health-path" in line["hint"]
 
 
 def test_a_busy_one_worker_model_is_ready_and_a_dead_one_is_not(start):

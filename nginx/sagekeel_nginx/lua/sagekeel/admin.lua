@@ -20,7 +20,11 @@ function M.metrics()
         model_ready = readiness.verdict.is_ready and 1 or 0,
         upload_bytes = pod.uploads.used,
         peers = #directory.peers,
+        unreachable_peers = 0,
     }
+    for _, peer in ipairs(directory.peers) do
+        if peer.fault then gauges.unreachable_peers = gauges.unreachable_peers + 1 end
+    end
     for _, ticket in pairs(pod.tickets) do
         if ticket.grant then gauges.relayed = gauges.relayed + 1 end
         if ticket.left_at and ticket.state == "active" then
@@ -36,7 +40,8 @@ function M.ready()
     return answers.send(verdict.is_ready and 200 or 503, json.object(
         "ready", verdict.is_ready,
         "model_status", verdict.status,
-        "reason", verdict.reason
+        "reason", verdict.reason,
+        "hint", verdict.hint
     ))
 end
 

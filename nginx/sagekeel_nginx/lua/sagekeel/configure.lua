@@ -68,6 +68,35 @@ local function ignored_variables()
     return ignored
 end
 
+local function is_loopback(host)
+    return host:match("^127%.") or host == "localhost" or host == "::1" or host == "[::1]"
+end
+
+local function is_hidden_from_peers(values)
+    if not is_loopback(values.listen.host) and not is_loopback(values.admin_listen.host) then
+        return false
+    end
+    for _, peer in ipairs(values.peers) do
+        if not is_loopback(peer) then return true end
+    end
+    return false
+end
+
+-- Settings that are valid, but that another keeps from having any effect.
+local function warn_of_idle_settings(values)
+    if values.max_queue_size > 0 and values.max_concurrent_requests == 0 then
+        warn("reason", "queue_without_a_cap")
+    end
+    if values.max_queue_size == 0 and (next(values.priorities) or values.tenant_header ~= "") then
+        warn("reason", "order_without_a_queue",
+            "hint", "Priorities and tenants only order waiters. Set --max-queue-size")
+    end
+    if is_hidden_from_peers(values) then
+        warn("reason", "peers_cannot_reach_loopback",
+            "hint", "Give --listen and --admin-listen an address that peers reach, such as :PORT")
+    end
+end
+
 local function milliseconds(seconds)
     return math.ceil(seconds * 1000)
 end
@@ -100,9 +129,7 @@ function M.main()
     for _, variable in ipairs(ignored) do
         warn("reason", "not_a_setting", "variable", variable)
     end
-    if values.max_queue_size > 0 and values.max_concurrent_requests == 0 then
-        warn("reason", "queue_without_a_cap")
-    end
+    warn_of_idle_settings(values)
     local configuration = io.stdin:read("*a"):gsub("{{([%l_]+)}}", blanks)
     io.stdout:write(configuration)
     os.exit(0)

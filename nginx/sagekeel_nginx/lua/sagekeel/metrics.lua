@@ -116,6 +116,8 @@ function M.render(gauges)
         "Lines lost to a stalled log reader.")
 
     family("gauge", "sagekeel_peers", gauges.peers, "Other pods that this one knows of.")
+    family("gauge", "sagekeel_unreachable_peers", gauges.unreachable_peers,
+        "Those that could not be used when they were last asked.")
     family("counter", "sagekeel_handoffs_total", labelled("direction", DIRECTIONS, M.handoffs),
         "Requests handed to a peer, or taken from one.")
     family("gauge", "sagekeel_relayed_requests", gauges.relayed,

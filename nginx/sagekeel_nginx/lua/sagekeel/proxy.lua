@@ -190,9 +190,11 @@ end
 function M.recover_from_relay()
     local ticket = current_ticket()
     if ticket.is_dropped then return ngx.exit(HUNG_UP) end
-    if last_attempt(var.upstream_bytes_sent) == 0 or claims.was_revoked(ticket) then
+    if last_attempt(var.upstream_bytes_sent) == 0 then
+        claims.note_failed_connection(ticket)
         return M.admit_again()
     end
+    if claims.was_revoked(ticket) then return M.admit_again() end
     ticket.started = nil
     release(ticket)
     tally.failure(ticket, "peer_lost", 502)

@@ -34,7 +34,7 @@ local function settle(verdict)
     if verdict.is_ready and last.is_ready then return verdict end
     if verdict.reason ~= last.reason or verdict.status ~= last.status then
         log.write(verdict.is_ready and "ready" or "not_ready", verdict.reason,
-            "status", verdict.status, "path", pod.settings.health_path)
+            "status", verdict.status, "path", pod.settings.health_path, "hint", verdict.hint)
     end
     return verdict
 end
@@ -42,8 +42,11 @@ end
 -- As a Kubernetes probe of the model would judge it.
 local function verdict_on(status)
     if status < 400 then return { is_ready = true, reason = "model_healthy", status = status } end
-    local reason = (status == 404 or status == 405) and "wrong_health_path" or "model_unhealthy"
-    return { is_ready = false, reason = reason, status = status }
+    if status == 404 or status == 405 then
+        local hint = "Set --health-path (SAGEKEEL_HEALTH_PATH) to the model's, such as /health"
+        return { is_ready = false, reason = "wrong_health_path", status = status, hint = hint }
+    end
+    return { is_ready = false, reason = "model_unhealthy", status = status }
 end
 
 -- The verdict on what the model answers; nil if it says nothing.

@@ -185,8 +185,17 @@ end
 
 --- If the peer has not answered, it may still be holding the slot for this request.
 function M.end_grant(ticket)
-    if ticket.first_byte then forget(ticket.grant) else drop(ticket.grant) end
+    if ticket.first_byte then
+        dialer.note_fault(ticket.grant.peer, nil)
+        forget(ticket.grant)
+    else
+        drop(ticket.grant)
+    end
     ticket.grant = nil
+end
+
+function M.note_failed_connection(ticket)
+    dialer.note_fault(ticket.grant.peer, "callers_port")
 end
 
 function M.note_failed_relay(ticket)

@@ -23,10 +23,11 @@ local function note_heard(peer)
     peer.silent_since = peer.replies_owed > 0 and now() or nil
 end
 
+-- Gives whether the link is open and, if not, the fault. A peer that is only unready has none.
 local function shake_hands(socket, peer)
     local port = pod.settings.admin_listen.port
     socket:settimeout(HANDSHAKE_SECONDS * 1000)
-    if not socket:connect(peer.address, port) then return false end
+    if not socket:connect(peer.address, port) then return false, "admin_port" end
     local lines = {
         "GET /peer HTTP/1.1",
         ("Host: %s:%d"):format(peer.address, port),
@@ -37,14 +38,20 @@ local function shake_hands(socket, peer)
     }
     socket:send(table.concat(lines, "\r\n") .. "\r\n\r\n")
     -- A peer says no more until it is asked, so this reads nothing but its answer.
-    local answer = socket:receiveany(1024) or ""
-    return answer:match("^HTTP/1%.1 101 ") and answer:find(Link.PROTOCOL, 1, true)
+    local answer = socket:receiveany(1024)
+    if not answer then return false, "silent" end
+    if answer:match("^HTTP/1%.1 503 ") then return false end
+    if answer:match("^HTTP/1%.1 101 ") and answer:find(Link.PROTOCOL, 1, true) then return true end
+    return false, "not_a_peer"
 end
 
 local function run_link(_, peer, link)
     local socket = ngx.socket.tcp()
     log.guarded(function()
-        if shake_hands(socket, peer) and not link.is_closed then
+        local is_open, fault = shake_hands(socket, peer)
+        -- A link says nothing about the other port.
+        if fault or peer.fault ~= "callers_port" then M.note_fault(peer, fault) end
+        if is_open and not link.is_closed then
             note_heard(peer)
             link:run(socket)
         elseif peer.link == link then
@@ -88,6 +95,13 @@ function M.ask(peer, verb, id, rest)
     peer.link:send(verb, id, rest)
 end
 
+--- Records why the peer cannot be used, or with nil that it can. Each change is logged.
+function M.note_fault(peer, fault)
+    if fault == peer.fault then return end
+    peer.fault = fault
+    log.write(fault and "peer_unreachable" or "peer_reachable", fault, "peer", peer.address)
+end
+
 --- Leaves a peer alone for a while.
 function M.avoid(peer)
     peer.retry_at = now() + RETRY_AFTER
@@ -96,7 +110,10 @@ end
 
 function M.close_lost_links()
     for peer in pairs(linked) do
-        if peer.replies_owed > 0 and now() - peer.silent_since > LOST_AFTER then M.avoid(peer) end
+        if peer.replies_owed > 0 and now() - peer.silent_since > LOST_AFTER then
+            M.note_fault(peer, "silent")
+            M.avoid(peer)
+        end
     end
 end
 
