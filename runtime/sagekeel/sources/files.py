@@ -27,6 +27,11 @@ def parse_file(file: str) -> list[Parsed]:
         raise SagekeelError(
             f"{file}: sagekeel does not run an app. Run `cdk synth`, and give it cdk.out."
         )
+    if file.endswith(".tf"):
+        raise SagekeelError(
+            f"{file}: sagekeel reads Terraform's plan, not its source. "
+            "Give what `terraform show -json PLAN` prints."
+        )
     try:
         return parse_text(read_text(file), Path(file).suffix.lower())
     except ParseError as error:

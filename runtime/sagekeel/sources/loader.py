@@ -75,7 +75,9 @@ def scan(path: str | os.PathLike[str], *, stand_ins: bool = False) -> Loaded:
 
     loaded.errors = list(dict.fromkeys(errors + loaded.errors))
     if not (loaded.documents or loaded.skipped or loaded.errors):
-        loaded.errors.append(f"{display_name(file)}: {_NOTHING_FOUND}")
+        is_empty = Path(file).is_file() and Path(file).stat().st_size == 0
+        reason = "The file is empty." if is_empty else _NOTHING_FOUND
+        loaded.errors.append(f"{display_name(file)}: {reason}")
     return loaded
 
 

@@ -80,12 +80,18 @@ def test_yaml_in_flow_style_is_not_taken_for_bad_json(write):
     assert read_values(write("a.yaml", "{kind: A,}")) == [{"kind": "A"}]
 
 
-@pytest.mark.parametrize(
-    "text", ["", "# nothing\n---\n", "{}", "[]", "hello", '{"name": "a package"}']
-)
+@pytest.mark.parametrize("text", ["# nothing\n---\n", "{}", "[]", "hello", '{"name": "a package"}'])
 def test_a_file_with_nothing_to_check_is_an_error(write, text):
     with pytest.raises(SagekeelError, match="holds no pipeline definition"):
         load(write("file", text))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"), [("a.json", "", "is empty"), ("main.tf", "x = 1", "not its source")]
+)
+def test_an_empty_file_or_terraforms_source_is_named_as_the_cause(write, name, text, cause):
+    with pytest.raises(SagekeelError, match=cause):
+        load(write(name, text))
 
 
 def test_keys_in_the_wrong_case_are_named_as_the_cause(write):
