@@ -98,7 +98,8 @@ EVERY_OPTION = {
         ANY_KIND
         | OPERATOR
         | CONTAINER
-        | {"name": "all", "model_name": "Chat", "tags": {"a": "b"}, "prefetch": True},
+        | {"name": "all", "model_name": "Chat", "tags": {"a": "b"}, "prefetch": True}
+        | {"invocation_path": "/v1/chat/completions"},
         {
             "instance_type": None,
             "instance_types": ["ml.g5.xlarge"],
@@ -145,7 +146,7 @@ EVERY_OPTION = {
 NOT_TRIED = {
     *("self", "scope", "id", "sidecar_settings"),
     "request_limits",  # JumpStartModel refuses it.
-    "idle_timeout_seconds",  # Its field is newer than these CRDs.
+    "idle_timeout_seconds",  # Its field is newer than AWS's CRDs here.
 }
 
 
