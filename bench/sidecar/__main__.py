@@ -18,7 +18,8 @@ _MOST_RUNS_AT_ONCE = 40
 
 def main() -> None:
     parts: dict[str, Callable[[], str]] = {
-        "storm": lambda: overload.storms(runner),
+        "storm": lambda: overload.storms(runner, streamed=False),
+        "streams": lambda: overload.storms(runner, streamed=True),
         "paths": lambda: overload.paths_and_streams(runner),
         "variants": lambda: overload.variants(runner),
         "harm": lambda: overload.harms(runner, baselines),

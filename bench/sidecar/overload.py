@@ -22,12 +22,13 @@ _STORM = "Load, spread, patience"
 _PATHS = {"under /v1/": CANCEL_PATH, "elsewhere": OTHER_PATH}
 
 
-def storms(runner: Runner) -> str:
+def storms(runner: Runner, *, streamed: bool) -> str:
     """The peers read no time-out header, so they run only without one."""
-    ours = {storm: _undeclared_and_declared(runner, storm) for storm in STORMS}
-    theirs = {storm: [runner.storm(peer, storm) for peer in PEERS] for storm in STORMS}
+    chosen = [replace(storm, streamed=streamed) for storm in STORMS]
+    ours = {storm: _undeclared_and_declared(runner, storm) for storm in chosen}
+    theirs = {storm: [runner.storm(peer, storm) for peer in PEERS] for storm in chosen}
     rows = []
-    for storm in STORMS:
+    for storm in chosen:
         our_worst = min(runs.score for runs in ours[storm])
         their_best = max(runs.score for runs in theirs[storm])
         rows.append([storm, *_cells(ours[storm] + theirs[storm]), f"{our_worst / their_best:.2f}x"])
