@@ -26,6 +26,7 @@ JUNK = [
 ]
 # The first has the most fields, so it gets the most examples.
 KINDS = [(ENDPOINT_CONFIG, "v1")] * 5 + [(ENDPOINT_CONFIG, "v1alpha1"), (JUMPSTART, "v1")]
+NEWER_THAN_THE_CRD = ("loadBalancer", "idleTimeoutSeconds")
 # Lint is stricter on purpose: rules across fields, what no pod may have, and numbers that are too
 # large for the operator.
 BEYOND_THE_CRD = re.compile(
@@ -93,7 +94,7 @@ def manifests_near_the_edge(draw, aws_crds):
     kind, version = draw(st.sampled_from(KINDS))
     schema = spec_schemas_in(aws_crds, kind)[version]
     spec = smallest(schema)
-    paths = paths_in(spec_schemas(kind)[version])
+    paths = [each for each in paths_in(spec_schemas(kind)[version]) if each != NEWER_THAN_THE_CRD]
     # The scaling fields come four times over, and would take most of the examples.
     path = draw(st.sampled_from([each for each in paths if "autoScalingSpec" not in each[1:-2]]))
     parent = spec
