@@ -24,6 +24,7 @@ HEALTHY = {
     "sagekeel_active_requests{}": steady(8),
     "sagekeel_model_ready{}": steady(1),
     "sagekeel_shedding{}": steady(0),
+    "sagekeel_unreachable_peers{}": steady(0),
     "model_invocations_total{}": per_minute(600),
     "model_errors_total{}": per_minute(6),
     'sagekeel_refusals_total{reason="queue_full"}': per_minute(1),
@@ -39,6 +40,7 @@ FAULTS = {
     "SagekeelNoModelReady": {"sagekeel_model_ready{}": steady(0)},
     "SagekeelSlotsNearlyFull": {"sagekeel_active_requests{}": steady(10)},
     "SagekeelQueueWaitLong": {'sagekeel_queue_wait_seconds_bucket{le="10"}': per_minute(500)},
+    "SagekeelPeersUnreachable": {"sagekeel_unreachable_peers{}": steady(1)},
     "SagekeelShedding": {"sagekeel_shedding{}": steady(1)},
     "SagekeelHandOffsFail": {'sagekeel_errors_total{reason="peer_lost"}': per_minute(1)},
 }

@@ -69,6 +69,14 @@ def alert_rules() -> dict[str, Any]:
             summary="keeps losing requests that one pod handed to another.",
             advice="Look for pods that crash, and for a NetworkPolicy between them.",
         ),
+        _alert(
+            "SagekeelPeersUnreachable",
+            f"{queries.gauge('sagekeel_unreachable_peers')} > 0",
+            lasting="10m",
+            severity="warning",
+            summary="has pods that cannot reach each other, and so do not share their slots.",
+            advice="The sidecar logs why. Let the pods reach each other on both ports.",
+        ),
     ]
     return {"groups": [{"name": "sagekeel", "rules": rules}]}
 
