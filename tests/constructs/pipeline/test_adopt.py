@@ -148,7 +148,7 @@ def test_the_made_role_can_start_the_jobs_under_their_own_names(stack, deployed)
     ("text", "message"),
     [
         (None, "definition.json"),
-        ("", "no pipeline definition"),
+        ("", "is empty"),
         ('{"Steps": [],}', "trailing comma"),
         ('{"Steps": []} {"Steps": []}', "holds 2"),
     ],
