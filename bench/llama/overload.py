@@ -85,7 +85,9 @@ async def _capacity(port: int, stream: bool) -> float:
                 raise RuntimeError("llama-server failed a request while it was being measured.")
         return count / (time.monotonic() - began)
 
-    async with sdk_client(port) as client:
+    async with sdk_client(port) as pooled:
+        # Or the SDK would now and then reuse a connection that llama.cpp is closing.
+        client = pooled.with_options(default_headers={"Connection": "close"})
         await asyncio.gather(*(keep_asking(1) for _ in range(_SLOTS)))  # To warm up.
         each = _CALIBRATION_REQUESTS // _SLOTS
         return sum(await asyncio.gather(*(keep_asking(each) for _ in range(_SLOTS))))
@@ -104,7 +106,12 @@ async def _storm_then_burst(
         }
         answers = dict(zip(storm, await asyncio.gather(*storm.values()), strict=True))
         burst = [_ask_later(client, _question(random), 0, 600, stream) for _ in range(_BURST)]
-        counted = [answer for at, answer in answers.items() if at >= _WARM_UP]
+        # By when they ended, or the queue that drains after the storm would add to its goodput.
+        counted = [
+            answer
+            for at, answer in answers.items()
+            if _WARM_UP <= at + answer.latency / service < _STORM
+        ]
         return counted, await asyncio.gather(*burst)
 
 
