@@ -73,7 +73,11 @@ def write_template(folder: Path, steps: int) -> Path:
     """As CDK writes one: the definition is joined from text and a reference in each step."""
     first, *others = json.dumps(definition(steps)).split(ROLE)
     parts = [first, *(part for text in others for part in ({"Fn::GetAtt": ["Role", "Arn"]}, text))]
-    properties = {"PipelineDefinition": {"PipelineDefinitionBody": {"Fn::Join": ["", parts]}}}
+    properties = {
+        "PipelineName": "nightly",
+        "RoleArn": ROLE,
+        "PipelineDefinition": {"PipelineDefinitionBody": {"Fn::Join": ["", parts]}},
+    }
     resources = {"Nightly": {"Type": "AWS::SageMaker::Pipeline", "Properties": properties}}
     return _write(folder / f"template-{steps}.json", json.dumps({"Resources": resources}, indent=1))
 
