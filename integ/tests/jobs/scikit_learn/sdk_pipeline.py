@@ -15,14 +15,14 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 import boto3
-from sagemaker.estimator import Estimator
-from sagemaker.model import Model
-from sagemaker.processing import ProcessingInput, ProcessingOutput, ScriptProcessor
-from sagemaker.transformer import Transformer
-from sagemaker.workflow.model_step import ModelStep
-from sagemaker.workflow.pipeline import Pipeline
-from sagemaker.workflow.pipeline_context import LocalPipelineSession, PipelineSession
-from sagemaker.workflow.steps import ProcessingStep, TrainingStep, TransformStep
+lazy from sagemaker.estimator import Estimator
+lazy from sagemaker.model import Model
+lazy from sagemaker.processing import ProcessingInput, ProcessingOutput, ScriptProcessor
+lazy from sagemaker.transformer import Transformer
+lazy from sagemaker.workflow.model_step import ModelStep
+lazy from sagemaker.workflow.pipeline import Pipeline
+lazy from sagemaker.workflow.pipeline_context import LocalPipelineSession, PipelineSession
+lazy from sagemaker.workflow.steps import ProcessingStep, TrainingStep, TransformStep
 
 ROLE = "arn:aws:iam::123456789012:role/jobs"
 IMAGE = "123456789012.dkr.ecr.us-east-1.amazonaws.com/scikit-learn:1"
@@ -121,6 +121,7 @@ def allow_only_loopback(event, arguments):
         raise RuntimeError(f"The SDK tried to reach {arguments[0]}.")
 
 
+# The SDK sends telemetry as it is imported, which is why its imports are lazy.
 sys.addaudithook(allow_only_loopback)
 with redirect_stdout(sys.stderr):
     answer = {"define": define, "run": run}[sys.argv[1]](*sys.argv[2:])
