@@ -12,12 +12,12 @@ from random import Random
 from typing import Literal
 
 from bench.fleet.arms import Arm, Running, Shape, Sidecars
+from bench.lateness import ON_TIME, timekeeping_verdict
 from bench.sidecar.traffic import Caller, Model, Request
 from sagekeel_harness.sizing.figures import percentile
 
 HOT_SHARE = 0.4
 _LONGEST_WAIT_FOR_OTHERS = 300
-_ON_TIME = 0.02
 _MOST_TRIES = 2
 
 type Clients = Literal["random", "keep-alive", "hot pod"]
@@ -52,7 +52,7 @@ class Result:
 
     @property
     def is_late(self) -> bool:
-        return self.lateness > _ON_TIME
+        return self.lateness > ON_TIME
 
     @property
     def counted(self) -> list[Request]:
@@ -103,13 +103,7 @@ class Runner:
     def timekeeping(self) -> str:
         lateness = self._lateness
         self._lateness = []
-        if late := sum(seconds > _ON_TIME for seconds in lateness):
-            return (
-                f"NOT VALID: {late} of {len(lateness)} runs were late. "
-                "Lower --rate, or quieten the machine."
-            )
-        worst = max(lateness) * 1000
-        return f"In every run, 99% of requests were sent within {worst:.0f} ms of their time."
+        return timekeeping_verdict(lateness)
 
 
 _together: Barrier

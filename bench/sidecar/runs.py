@@ -8,13 +8,13 @@ from random import Random
 from statistics import median
 from typing import NamedTuple
 
+from bench.lateness import ON_TIME, timekeeping_verdict
 from bench.sidecar.proxies import Proxy
 from bench.sidecar.traffic import CANCEL_PATH, Model, Request, play
 from bench.sidecar.workloads import SLOTS, Storm
 
 type Window = tuple[float, float]
 
-_ON_TIME = 0.02
 _ATTEMPTS = 3
 
 
@@ -50,7 +50,7 @@ def _run_on_time(proxy: Proxy, requests: list[Request], window: Window) -> Resul
     """A run whose requests went out late measured a busy machine, so it is repeated."""
     for _ in range(_ATTEMPTS):
         result = _run(proxy, [replace(request) for request in requests], window)
-        if result.lateness <= _ON_TIME:
+        if result.lateness <= ON_TIME:
             break
     return result
 
@@ -118,13 +118,7 @@ class Runner:
         """A sentence on whether the runs since the last call kept time."""
         lateness = [future.result().lateness for future in self._rates]
         self._rates.clear()
-        if late := sum(seconds > _ON_TIME for seconds in lateness):
-            return (
-                f"NOT VALID: {late} of {len(lateness)} runs were late. "
-                "Lower --rate, or quieten the machine."
-            )
-        worst = max(lateness) * 1000
-        return f"In every run, 99% of requests were sent within {worst:.0f} ms of their time."
+        return timekeeping_verdict(lateness)
 
     def _wait_for_room(self, rate: float) -> None:
         while running := [future for future in self._rates if not future.done()]:
